@@ -1,0 +1,54 @@
+"""The `.pca` accessors. They hold only their object, and forward to the functions."""
+
+from collections.abc import Callable
+from types import MethodType
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+from pca_accessor import api
+from pca_accessor.labels.inputs import GROUPS, WINDOWS
+
+
+class _Forward:
+    """A public function as a method, with its own signature and help."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    def __get__(
+        self, accessor: "PCAAccessor | None", owner: type
+    ) -> Callable[..., Any]:
+        return (
+            self._function
+            if accessor is None
+            else MethodType(self._function, accessor._data)
+        )
+
+
+class PCAAccessor:
+    """Principal component analysis: see ``.pca.fit``."""
+
+    def __init__(self, data: Any) -> None:
+        self._data = data
+
+    fit = _Forward(api.fit)
+
+
+class GroupsAccessor(PCAAccessor):
+    """Principal components of groups: see `fit`, `fit_common` and `hierarchy`."""
+
+    fit_common = _Forward(api.fit_common)
+    hierarchy = _Forward(api.hierarchy)
+
+
+def register() -> None:
+    """Put `.pca` on pandas and xarray objects, and on their groups and windows."""
+    pd.api.extensions.register_dataframe_accessor("pca")(PCAAccessor)
+    xr.register_dataset_accessor("pca")(PCAAccessor)  # type: ignore[no-untyped-call]
+    xr.register_dataarray_accessor("pca")(PCAAccessor)  # type: ignore[no-untyped-call]
+    # Groups and windows have no hook to register with.
+    for hosts, accessor in ((GROUPS, GroupsAccessor), (WINDOWS, PCAAccessor)):
+        for host in hosts:
+            setattr(host, "pca", property(accessor))  # noqa: B010

@@ -1,0 +1,307 @@
+"""The public functions: options in, result out."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, Unpack, overload
+
+import pandas as pd
+import xarray as xr
+
+from pca_accessor.fitting.options import Missing, Options, check_choice
+from pca_accessor.labels.inputs import GROUPS, WINDOWS
+from pca_accessor.report.archive import read_archive
+from pca_accessor.report.files import FilePath
+from pca_accessor.results.base import RECORDS
+from pca_accessor.results.build import Request
+from pca_accessor.results.common import CommonPCAResult
+from pca_accessor.results.grouped import GroupedPCAResult
+from pca_accessor.results.pca import PCAResult
+from pca_accessor.results.rolling import RollingPCAResult
+
+if TYPE_CHECKING:
+    from pandas.api.typing import (
+        DataFrameGroupBy,
+        Expanding,
+        ExponentialMovingWindow,
+        Rolling,
+    )
+    from xarray.computation.rolling import DataArrayRolling, DatasetRolling
+    from xarray.core.groupby import DataArrayGroupBy, DatasetGroupBy
+
+    FrameGroups: TypeAlias = DataFrameGroupBy[Any, Any]
+    FrameWindows: TypeAlias = (
+        Rolling[Any] | Expanding[Any] | ExponentialMovingWindow[Any]
+    )
+
+Count: TypeAlias = int | float | None
+RowWeights: TypeAlias = "Hashable | pd.Series[Any] | xr.DataArray | None"
+_Weights: TypeAlias = (
+    "str | Mapping[Any, Any] | pd.Series[Any] | xr.DataArray | xr.Dataset"
+)
+VariableWeights: TypeAlias = "_Weights | Sequence[_Weights] | None"
+Dims: TypeAlias = Hashable | Sequence[Hashable] | None
+
+
+class FitOptions(TypedDict, total=False):
+    """The keywords that every fit takes. `fit` describes them."""
+
+    standardize: bool
+    missing: Missing
+    ddof: float
+    weights: RowWeights
+    variable_weights: VariableWeights
+    dim: Dims
+
+
+class CommonOptions(FitOptions, total=False):
+    """The keywords of `fit_common`."""
+
+    method: Literal["ml", "stepwise"]
+    n_common: int | None
+
+
+@overload
+def fit(
+    data: pd.DataFrame, n_components: Count = None, **options: Unpack[FitOptions]
+) -> PCAResult[pd.DataFrame]: ...
+@overload
+def fit(
+    data: xr.Dataset, n_components: Count = None, **options: Unpack[FitOptions]
+) -> PCAResult[xr.Dataset]: ...
+@overload
+def fit(
+    data: xr.DataArray, n_components: Count = None, **options: Unpack[FitOptions]
+) -> PCAResult[xr.DataArray]: ...
+@overload
+def fit(
+    data: "FrameGroups", n_components: Count = None, **options: Unpack[FitOptions]
+) -> GroupedPCAResult[pd.DataFrame]: ...
+@overload
+def fit(
+    data: "DatasetGroupBy", n_components: Count = None, **options: Unpack[FitOptions]
+) -> GroupedPCAResult[xr.Dataset]: ...
+@overload
+def fit(
+    data: "DataArrayGroupBy", n_components: Count = None, **options: Unpack[FitOptions]
+) -> GroupedPCAResult[xr.DataArray]: ...
+@overload
+def fit(
+    data: "FrameWindows",
+    n_components: int | None = None,
+    *,
+    lag: int = 0,
+    **options: Unpack[FitOptions],
+) -> RollingPCAResult[pd.DataFrame]: ...
+@overload
+def fit(
+    data: "DatasetRolling",
+    n_components: int | None = None,
+    *,
+    lag: int = 0,
+    **options: Unpack[FitOptions],
+) -> RollingPCAResult[xr.Dataset]: ...
+@overload
+def fit(
+    data: "DataArrayRolling",
+    n_components: int | None = None,
+    *,
+    lag: int = 0,
+    **options: Unpack[FitOptions],
+) -> RollingPCAResult[xr.DataArray]: ...
+def fit(
+    data: Any,
+    n_components: Count = None,
+    *,
+    standardize: bool = False,
+    missing: Missing = "listwise",
+    ddof: float = 1,
+    weights: RowWeights = None,
+    variable_weights: VariableWeights = None,
+    dim: Dims = None,
+    lag: int = 0,
+) -> Any:
+    """Fit principal components. ``data.pca.fit(...)`` is the same call.
+
+    Numeric and boolean columns take part. Text, categorical and time columns are left
+    out, and listed in the result's `excluded`.
+
+    Parameters
+    ----------
+    data : DataFrame, Dataset or DataArray, or its groupby, rolling, expanding or ewm
+    n_components : int, float or None
+        A count; a fraction, for the fewest components that explain that share of the
+        variance (in every group); or None for all.
+    standardize : bool
+        Analyse the correlation matrix, not the covariance matrix. Choose it when the
+        variables' units differ.
+    missing : {"listwise", "pairwise", "impute"}
+        Leave out rows with gaps; estimate each covariance from the rows that have both
+        variables; or fill the gaps from the components, which needs a count.
+    ddof : float
+        Variances are divided by ``n - ddof``.
+    weights : label, Series or DataArray, optional
+        Row weights, matched by label. A named column is then no variable.
+    variable_weights : str, mapping, Series, DataArray, Dataset or list, optional
+        Multiplies each variable's variance. "coslat" weights grid cells by area, and
+        "balance" gives each data variable the same total variance. A list multiplies several.
+    dim : str or list of str, optional
+        For xarray, the sample dimensions. The default is the only dimension, else "time".
+    lag : int
+        For windows, each row is scored by the window this many rows earlier. 1 is out
+        of sample.
+
+    Returns
+    -------
+    PCAResult, GroupedPCAResult or RollingPCAResult
+
+    Examples
+    --------
+    >>> result = pca_accessor.fit(datasets.penguins(), 2, standardize=True)
+    >>> result.loadings.round(2)
+    component           PC1   PC2
+    bill_length_mm     0.46  0.60
+    bill_depth_mm     -0.40  0.80
+    flipper_length_mm  0.58  0.00
+    body_mass_g        0.55  0.08
+    """
+    options = Options(n_components, standardize, missing, ddof)
+    request = Request(options, weights, variable_weights, dim)
+    if isinstance(data, WINDOWS):
+        return request.windows(data, lag)
+    if lag != 0:
+        raise TypeError("lag= is for windows, as in df.rolling(60).pca.fit(2, lag=1).")
+    return request.groups(data) if isinstance(data, GROUPS) else request.table(data)
+
+
+@overload
+def fit_common(
+    grouped: "FrameGroups", n_components: Count = None, **options: Unpack[CommonOptions]
+) -> CommonPCAResult[pd.DataFrame]: ...
+@overload
+def fit_common(
+    grouped: "DatasetGroupBy",
+    n_components: Count = None,
+    **options: Unpack[CommonOptions],
+) -> CommonPCAResult[xr.Dataset]: ...
+@overload
+def fit_common(
+    grouped: "DataArrayGroupBy",
+    n_components: Count = None,
+    **options: Unpack[CommonOptions],
+) -> CommonPCAResult[xr.DataArray]: ...
+def fit_common(
+    grouped: Any,
+    n_components: Count = None,
+    *,
+    method: Literal["ml", "stepwise"] = "ml",
+    n_common: int | None = None,
+    standardize: bool = False,
+    missing: Missing = "listwise",
+    ddof: float = 1,
+    weights: RowWeights = None,
+    variable_weights: VariableWeights = None,
+    dim: Dims = None,
+) -> Any:
+    """Fit components that all groups share. ``grouped.pca.fit_common(...)`` is the same call.
+
+    Parameters
+    ----------
+    grouped : groupby of a DataFrame, Dataset or DataArray
+    n_components : int, float or None
+        How many common components to keep, in order of pooled variance.
+    method : {"ml", "stepwise"}
+        Flury's maximum likelihood, or Trendafilov's method, which finds components one at
+        a time, is cheap for a few of many variables, and accepts singular groups.
+    n_common : int, optional
+        Fit the partial model, in which only this many components are common.
+    standardize, missing, ddof, weights, variable_weights, dim
+        As in `fit`. Standardizing uses the pooled within-group deviations, and gaps can
+        only be "listwise".
+
+    Returns
+    -------
+    CommonPCAResult
+
+    Examples
+    --------
+    >>> pca_accessor.fit_common(datasets.banknotes().groupby("status")).test()
+    H0: the groups share all of their principal components
+    chi-square(15) = 48.3, p = 2.3e-05
+    Assumes independent, normally distributed rows.
+    """
+    check_choice("method", method, ("ml", "stepwise"))
+    if method == "stepwise" and n_common is not None:
+        raise ValueError("n_common needs method='ml'. For stepwise, pass n_components.")
+    _require_listwise(missing)
+    options = Options(n_components, standardize, missing, ddof)
+    request = Request(options, weights, variable_weights, dim)
+    return request.common(grouped, method == "stepwise", n_common)
+
+
+def hierarchy(
+    grouped: "FrameGroups | DatasetGroupBy | DataArrayGroupBy",
+    *,
+    standardize: bool = False,
+    missing: Missing = "listwise",
+    ddof: float = 1,
+    weights: RowWeights = None,
+    variable_weights: VariableWeights = None,
+    dim: Dims = None,
+) -> pd.DataFrame:
+    """Compare models of how alike the groups' covariance matrices are.
+
+    ``grouped.pca.hierarchy(...)`` is the same call.
+
+    Parameters
+    ----------
+    grouped : groupby of a DataFrame, Dataset or DataArray
+    standardize, missing, ddof, weights, variable_weights, dim
+        As in `fit_common`. The tests do not depend on `ddof`.
+
+    Returns
+    -------
+    DataFrame
+        A row for each model, from `equal` to `unrelated`. `statistic`, `df` and `pvalue`
+        test it against `unrelated`, and the ``step_`` columns against the next row. The
+        lowest `aic` or `bic` picks a model.
+
+    Examples
+    --------
+    >>> pca_accessor.hierarchy(datasets.banknotes().groupby("status")).aic.idxmin()
+    'CPC(2)'
+    """
+    _require_listwise(missing)
+    options = Options(None, standardize, missing, ddof)
+    return Request(options, weights, variable_weights, dim).hierarchy(grouped)
+
+
+def load(path: FilePath) -> Any:
+    """Read a result that `save` wrote. Reading never runs code.
+
+    Parameters
+    ----------
+    path : str or path
+
+    Returns
+    -------
+    The saved result, without its data. A member that needs the data says so.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, of another kind, or from a newer version.
+
+    Examples
+    --------
+    >>> datasets.penguins().pca.fit(2).save("penguins.pca")
+    >>> pca_accessor.load("penguins.pca").n_obs
+    342
+    """
+    return read_archive(path, RECORDS)
+
+
+def _require_listwise(missing: Missing) -> None:
+    if missing in ("pairwise", "impute"):
+        raise ValueError(
+            f"missing={missing!r} gives no likelihood, which common components rest on. Use "
+            "missing='listwise', or fit() for separate components."
+        )

@@ -1,0 +1,42 @@
+"""Finding values that no fit can use."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+
+from pca_accessor.blocks.matrix import Block, Matrix, Panel
+
+P = TypeVar("P", bound=Panel)
+_LONG = (np.dtype(np.int64), np.dtype(np.uint64))
+
+
+def first_infinite(matrix: Matrix) -> tuple[int, int] | None:
+    """Return the row and column of an infinite value, if there is one."""
+    return matrix.fold(matrix.best_axis, _infinite_in, lambda a, b: a or b)
+
+
+def _infinite_in(block: Block) -> tuple[int, int] | None:
+    for row, column in np.argwhere(np.isinf(block.peek()))[:1].tolist():
+        return block.rows.start + row, block.columns.start + column
+    return None
+
+
+def check_integers(values: P, name: Callable[[int], object]) -> P:
+    """Refuse columns of integers whose spread float64 would round away."""
+    if (
+        not isinstance(values, np.ndarray)
+        or values.dtype not in _LONG
+        or not values.size
+    ):
+        return values
+    # Where the spread is small, the first row tells the size of all.
+    sizes = np.abs(values[0].astype(float))
+    for column in np.flatnonzero(sizes > 2.0**40).tolist():
+        spread = int(values[:, column].max()) - int(values[:, column].min())
+        if 0 < spread < sizes[column] * (1e-8 if sizes[column] > 2.0**53 else 1e-12):
+            raise ValueError(
+                f"The integers in {name(column)!r} are so large next to their spread "
+                "that float64 cannot tell them apart. Subtract their minimum first."
+            )
+    return values

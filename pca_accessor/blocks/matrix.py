@@ -1,0 +1,308 @@
+"""The rows-by-variables matrix that all fitting code reads."""
+
+from abc import ABC, abstractmethod
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Sequence
+from copy import copy
+from dataclasses import dataclass
+from functools import partial, reduce
+from itertools import accumulate
+from typing import Literal, Self, TypeAlias, TypeVar
+
+import numpy as np
+
+from pca_accessor.blocks.arrays import ALL, Array, MaybeLazy, Rows, slices
+from pca_accessor.blocks.memory import require_memory
+from pca_accessor.blocks.parallel import for_shares
+
+T = TypeVar("T")
+#: Changes the values read from some rows and columns, and returns them.
+Change: TypeAlias = Callable[[Array, Rows, slice], Array]
+
+#: The number of values in a block that still stays in the processor's cache.
+BLOCK_SIZE = 2**19
+_SMALLEST_BLOCK = 2**16
+
+
+@dataclass(frozen=True)
+class Computed:
+    """A panel whose values are made on demand."""
+
+    shape: tuple[int, int]
+    fetch: Callable[[Rows, slice], Array]
+
+
+Panel: TypeAlias = Array | Computed
+
+
+@dataclass
+class Block:
+    """Some whole rows, or some whole columns, of an in-memory matrix."""
+
+    matrix: "InMemory"
+    own_rows: slice
+    own_columns: slice
+    scratch: Array
+
+    @property
+    def rows(self) -> slice:
+        """The block's rows in the whole, perhaps chunked, matrix."""
+        return _shifted(self.own_rows, self.matrix.corner[0])
+
+    @property
+    def columns(self) -> slice:
+        """The block's columns in the whole, perhaps chunked, matrix."""
+        return _shifted(self.own_columns, self.matrix.corner[1])
+
+    @property
+    def weights(self) -> Array | None:
+        """The weights of the block's rows."""
+        weights = self.matrix.weights
+        return None if weights is None else weights[self.own_rows]
+
+    def read(self, minus: Array | None = None) -> Array:
+        """Copy the values into a buffer that the next block reuses."""
+        return self.matrix.read(self.own_rows, self.own_columns, minus, self.scratch)
+
+    def peek(self) -> Array:
+        """Return the values, which may be the user's own and must not be changed."""
+        view = self.matrix.view
+        return self.read() if view is None else view[self.own_rows, self.own_columns]
+
+
+class Matrix(ABC):
+    """A matrix of real numbers with NaN for gaps, and optional row weights."""
+
+    shape: tuple[int, int]
+    weights: MaybeLazy | None
+
+    @abstractmethod
+    def fold_chunks(
+        self, axis: int, function: Callable[["InMemory"], T], merge: Callable[[T, T], T]
+    ) -> T:
+        """Reduce over the in-memory chunks along `axis`, merging in order."""
+
+    @abstractmethod
+    def map_chunks(
+        self, function: Callable[["InMemory"], Array], width: int
+    ) -> MaybeLazy:
+        """Turn each chunk of rows into `width` columns, lazily if chunked."""
+
+    @abstractmethod
+    def changed(self, change: Change) -> Self:
+        """Return a matrix that passes whatever it reads through `change`."""
+
+    @abstractmethod
+    def take_rows(self, rows: Rows) -> Self:
+        """Select rows, without reading them."""
+
+    @property
+    @abstractmethod
+    def best_axis(self) -> int:
+        """The axis along which blocks are cheaper to read."""
+
+    def with_weights(self, weights: MaybeLazy | None) -> Self:
+        """Return the same values under other row weights."""
+        weighted = copy(self)
+        weighted.weights = weights
+        return weighted
+
+    def blanked(self, columns: Array) -> Self:
+        """Return the matrix with the masked columns emptied."""
+        return self.changed(partial(_blank, columns)) if columns.any() else self
+
+    def fold(
+        self, axis: int, step: Callable[[Block], T], merge: Callable[[T, T], T]
+    ) -> T:
+        """Reduce over cache-sized blocks along `axis`, merging in order."""
+        function = partial(InMemory.fold, axis=axis, step=step, merge=merge)
+        return self.fold_chunks(axis, function, merge)
+
+    def map_rows(self, step: Callable[[Block], Array], width: int) -> MaybeLazy:
+        """Turn each block of rows into `width` columns, lazily if chunked."""
+        return self.map_chunks(
+            partial(InMemory.map_rows, step=step, width=width), width
+        )
+
+
+class InMemory(Matrix):
+    """Panels of columns, side by side: views of the user's arrays, of any dtype."""
+
+    weights: Array | None
+
+    def __init__(
+        self,
+        panels: Sequence[Panel],
+        weights: Array | None = None,
+        corner: tuple[int, int] = (0, 0),
+    ) -> None:
+        self.panels = panels
+        self.weights = weights
+        #: Where this matrix starts, if it is a chunk of a larger one.
+        self.corner = corner
+        self._edges = list(accumulate([p.shape[1] for p in panels], initial=0))
+        self.shape = (panels[0].shape[0], self._edges[-1])
+        first = panels[0]
+        self._order: Literal["C", "F"] = "F"
+        #: The whole matrix, where BLAS can read it in place.
+        self.view: Array | None = None
+        if isinstance(first, np.ndarray):
+            if first.shape[1] > 1 and abs(first.strides[0]) > abs(first.strides[1]):
+                self._order = "C"
+            blasable = 8 in first.strides and min(first.strides) > 0
+            if len(panels) == 1 and first.dtype == np.float64 and blasable:
+                self.view = first
+
+    @property
+    def best_axis(self) -> int:
+        """Columns for wide data, and for many panels, which cost a call per block."""
+        n, p = self.shape
+        return int(p > n or len(self.panels) > max(256, n // 100))
+
+    def read(
+        self,
+        rows: Rows = ALL,
+        columns: slice = ALL,
+        minus: Array | None = None,
+        scratch: Array | None = None,
+    ) -> Array:
+        """Copy some values as float64, less `minus`, into `scratch` or a new array."""
+        start, stop, _ = columns.indices(self.shape[1])
+        pieces = self._pieces(rows, start, stop)
+        shape = (len(pieces[0]), stop - start)
+        if scratch is None:
+            out = np.empty(shape, order=self._order)
+        else:
+            out = scratch[: shape[0] * shape[1]].reshape(shape, order=self._order)
+        if len(pieces) == 1 and minus is not None and pieces[0].dtype == np.float64:
+            np.subtract(pieces[0], minus, out=out)
+        else:
+            np.concatenate(pieces, axis=1, out=out)
+            if minus is not None:
+                out -= minus
+        return out
+
+    def _pieces(self, rows: Rows, start: int, stop: int) -> list[Array]:
+        edges = self._edges
+        return [
+            _cut(self.panels[i], rows, slice(max(start - edges[i], 0), stop - edges[i]))
+            for i in range(bisect_right(edges, start) - 1, bisect_left(edges, stop))
+        ]
+
+    def spans(self, axis: int) -> list[slice]:
+        """Cut an axis into blocks. The cuts never depend on the number of threads."""
+        length, width = self.shape[axis], self.shape[1 - axis]
+        if length * width <= 2 * _SMALLEST_BLOCK:
+            return [slice(0, length)]
+        # Buffers stay a small part of the data, yet long enough for BLAS's best pace.
+        size = min(max(length * width // 32, _SMALLEST_BLOCK), BLOCK_SIZE)
+        step = max(size // width, min(length // 32, 2048), 1)
+        count = 2 * -(-length // (2 * step))
+        return slices(length, -(-length // count))
+
+    def fold(
+        self, axis: int, step: Callable[[Block], T], merge: Callable[[T, T], T]
+    ) -> T:
+        """Reduce over cache-sized blocks along `axis`, on threads."""
+        across = slice(0, self.shape[1 - axis])
+
+        def fold_share(spans: Sequence[slice]) -> T:
+            scratch = np.empty((spans[0].stop - spans[0].start) * across.stop)
+            places = [(across, span) if axis else (span, across) for span in spans]
+            return reduce(merge, (step(Block(self, *at, scratch)) for at in places))
+
+        return reduce(merge, for_shares(fold_share, self.spans(axis)))
+
+    def map_rows(self, step: Callable[[Block], Array], width: int) -> Array:
+        """Turn each block of rows into `width` columns, on threads."""
+        out = self.allocate(width)
+
+        def store(block: Block) -> None:
+            out[block.own_rows] = step(block)
+
+        self.fold(0, store, lambda *_: None)
+        return out
+
+    def allocate(self, width: int) -> Array:
+        """Return an empty result with a row for each row of the matrix."""
+        n = self.shape[0]
+        require_memory(
+            n * width,
+            f"A result of {n:,} x {width:,} values",
+            "Keep fewer components, work on part of the rows, or use dask chunks.",
+        )
+        return np.empty((n, width), order=self._order if width > 64 else "F")
+
+    def fold_chunks(
+        self, axis: int, function: Callable[["InMemory"], T], merge: Callable[[T, T], T]
+    ) -> T:
+        """Apply `function` to the only chunk."""
+        return function(self)
+
+    def map_chunks(self, function: Callable[["InMemory"], Array], width: int) -> Array:
+        """Apply `function` to the only chunk."""
+        return function(self)
+
+    def changed(self, change: Change) -> Self:
+        """Return a matrix that passes whatever it reads through `change`."""
+        fetch = partial(_read_changed, self, change)
+        return self._derived(Computed(self.shape, fetch), self.weights)
+
+    def take_rows(self, rows: Rows) -> Self:
+        """Select rows, without reading them."""
+        weights = None if self.weights is None else self.weights[rows]
+        if isinstance(rows, slice):
+            if self.view is not None:
+                return type(self)([self.view[rows]], weights)
+            rows = np.arange(*rows.indices(self.shape[0]))
+        fetch = partial(_read_rows, self, rows)
+        return self._derived(Computed((len(rows), self.shape[1]), fetch), weights)
+
+    def take_columns(self, positions: Array) -> Self:
+        """Select columns by ascending position, without reading them."""
+        if len(positions) == self.shape[1]:
+            return self
+        fetch = partial(_read_columns, self, positions)
+        shape = (self.shape[0], len(positions))
+        return self._derived(Computed(shape, fetch), self.weights)
+
+    def _derived(self, panel: Computed, weights: Array | None) -> Self:
+        derived = type(self)([panel], weights, self.corner)
+        derived._order = self._order
+        return derived
+
+
+def _cut(panel: Panel, rows: Rows, columns: slice) -> Array:
+    if isinstance(panel, Computed):
+        return panel.fetch(rows, slice(*columns.indices(panel.shape[1])[:2]))
+    if isinstance(rows, slice):
+        return panel[rows, columns]
+    part = panel[:, columns]
+    # take() is much faster than indexing, but would copy a strided array whole.
+    if part.flags.f_contiguous:
+        return part.T.take(rows, axis=1).T
+    return part.take(rows, axis=0) if part.flags.c_contiguous else part[rows]
+
+
+def _shifted(span: slice, by: int) -> slice:
+    return slice(span.start + by, span.stop + by)
+
+
+def _blank(mask: Array, values: Array, rows: Rows, columns: slice) -> Array:
+    np.copyto(values, np.nan, where=mask[columns])
+    return values
+
+
+def _read_changed(
+    matrix: InMemory, change: Change, rows: Rows, columns: slice
+) -> Array:
+    return change(matrix.read(rows, columns), rows, columns)
+
+
+def _read_rows(matrix: InMemory, taken: Array, rows: Rows, columns: slice) -> Array:
+    return matrix.read(taken[rows], columns)
+
+
+def _read_columns(matrix: InMemory, taken: Array, rows: Rows, columns: slice) -> Array:
+    wanted = taken[columns]
+    return matrix.read(rows, slice(wanted[0], wanted[-1] + 1))[:, wanted - wanted[0]]

@@ -1,0 +1,20 @@
+"""Refusing work that cannot fit in memory."""
+
+from pca_accessor.blocks.errors import TooLargeError
+
+_ALWAYS_FITS = 2**28
+
+
+def require_memory(n_floats: float, what: str, way_out: str) -> None:
+    """Raise unless `n_floats` more float64 values fit in the free memory."""
+    size = 8.0 * n_floats
+    if size < _ALWAYS_FITS:
+        return
+    import psutil
+
+    free = psutil.virtual_memory().available
+    if size > free:
+        raise TooLargeError(
+            f"{what} would need {size / 1e9:,.1f} GB of memory, and "
+            f"{free / 1e9:,.1f} GB is free. {way_out}"
+        )

@@ -1,0 +1,100 @@
+"""Threads, each with a single-threaded BLAS, and progress bars."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from pca_accessor.blocks.arrays import slices
+
+Item = TypeVar("Item")
+Out = TypeVar("Out")
+
+#: Work that ends sooner shows no progress bar.
+PROGRESS_DELAY = 2.0
+
+_in_worker = ContextVar("in_worker", default=False)
+
+
+@cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _BlasLimit:
+    """Holds BLAS to one thread, and yields how many the user had allowed.
+
+    The limit is process-wide, so overlapping fits share it: the first one in sets
+    it, and the last one out restores what was there.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._holders = 0
+        self._allowed = 1
+        self._restore = ExitStack()
+
+    def __enter__(self) -> int:
+        with self._lock:
+            if not self._holders:
+                counts = [lib.num_threads for lib in _blas().lib_controllers]
+                self._allowed = min(counts, default=1)
+                self._restore.enter_context(_blas().limit(limits=1))
+            self._holders += 1
+            return self._allowed
+
+    def __exit__(self, *exception: object) -> None:
+        with self._lock:
+            self._holders -= 1
+            if not self._holders:
+                self._restore.close()
+
+
+single_threaded_blas = _BlasLimit()
+
+
+@contextmanager
+def as_worker() -> Iterator[None]:
+    """Run code that starts no threads, and finds gaps by NaN, not by warnings."""
+    token = _in_worker.set(True)
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    finally:
+        _in_worker.reset(token)
+
+
+def with_progress(items: Iterable[Item], total: int, title: str) -> Iterable[Item]:
+    """Show a progress bar once the iteration has proved to be long."""
+    from tqdm import tqdm
+
+    return tqdm(items, title, total, leave=False, delay=PROGRESS_DELAY)
+
+
+def for_each(
+    function: Callable[[Item], Out], items: Sequence[Item], title: str | None = None
+) -> list[Out]:
+    """Map `function` over `items` on threads, with a progress bar if titled."""
+    if len(items) < 2 or _in_worker.get():
+        with np.errstate(all="ignore"):
+            return [function(item) for item in items]
+    with single_threaded_blas as threads, ThreadPoolExecutor(threads) as pool:
+        results = pool.map(as_worker()(function), items)
+        return list(with_progress(results, len(items), title) if title else results)
+
+
+def for_shares(
+    function: Callable[[Sequence[Item]], Out], items: Sequence[Item]
+) -> list[Out]:
+    """Give each thread one consecutive share of `items`."""
+    if len(items) < 2 or _in_worker.get():
+        return for_each(function, [items])
+    with single_threaded_blas as threads:
+        shares = slices(len(items), -(-len(items) // threads))
+        return for_each(function, [items[share] for share in shares])

@@ -1,0 +1,233 @@
+"""Fitting many sets of rows at once, and scoring rows under their own models."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from pca_accessor.blocks.arrays import Array, MaybeLazy, runs, slices
+from pca_accessor.blocks.errors import InfiniteValueError, TooLittleDataError
+from pca_accessor.blocks.matrix import BLOCK_SIZE, Block, InMemory, Matrix
+from pca_accessor.blocks.memory import require_memory
+from pca_accessor.blocks.parallel import for_each, with_progress
+from pca_accessor.fitting.impute import Imputer, fit_imputed
+from pca_accessor.fitting.model import Model
+from pca_accessor.fitting.options import Options
+from pca_accessor.fitting.scaling import check_range, scaling
+from pca_accessor.fitting.segments import RowSets, order_by_code
+from pca_accessor.fitting.single import costs_rows, fit_table
+from pca_accessor.fitting.summing import kind_of_sums
+from pca_accessor.fitting.tall import has_weightless, solve_batch
+from pca_accessor.linalg.moments import MAX_DRIFT, Moments, Sums
+
+
+@dataclass
+class Batch:
+    """A model for each member, NaN where none could be fitted."""
+
+    models: Model
+    #: What `Imputer` needs, where gaps are imputed.
+    shrinkage: Array | None
+    #: Which members had gaps filled.
+    imputed: Array
+
+    @classmethod
+    def blank(cls, members: int, p: int, count: int, options: Options) -> "Batch":
+        """Make room for the models."""
+        require_memory(
+            members * (p * (2 * count + 4) + count),
+            f"{members:,} models of {p:,} variables and {count:,} components",
+            "Ask for fewer components, or for fewer groups or windows.",
+        )
+        models = Model.blank(members, p, count, has_weightless(options))
+        shrinkage = np.zeros((members, count)) if options.missing == "impute" else None
+        return cls(models, shrinkage, np.zeros(members, dtype=bool))
+
+    @classmethod
+    def of(cls, models: Model) -> "Batch":
+        """Wrap models that impute nothing."""
+        return cls(models, None, np.zeros(len(models.mean), dtype=bool))
+
+    @property
+    def fitted(self) -> Array:
+        """Which members have a model."""
+        fitted: Array = ~np.isnan(self.models.values[:, 0])
+        return fitted
+
+    def changed(self, change: Callable[[Model], Model]) -> "Batch":
+        """Return the batch with its models changed."""
+        return replace(self, models=change(self.models))
+
+    def imputer(self, member: int) -> Imputer | None:
+        """Return what fills the gaps in one member's rows."""
+        if self.shrinkage is None:
+            return None
+        return Imputer(self.models[member], self.shrinkage[member])
+
+    def scores(self, matrix: Matrix, codes: Array) -> MaybeLazy:
+        """Score each row under the model of its code. Code -1 gives NaN."""
+        return self._map(matrix, codes, self.models.count, residuals=False)
+
+    def residuals(self, matrix: Matrix, codes: Array) -> MaybeLazy:
+        """Return what the model of its code leaves of each row."""
+        return self._map(matrix, codes, matrix.shape[1], residuals=True)
+
+    def _map(
+        self, matrix: Matrix, codes: Array, width: int, residuals: bool
+    ) -> MaybeLazy:
+        return matrix.map_rows(partial(self._map_block, codes, width, residuals), width)
+
+    def _map_block(
+        self, codes: Array, width: int, residuals: bool, block: Block
+    ) -> Array:
+        values, codes = block.read(), codes[block.rows]
+        if np.isinf(values).any():
+            raise InfiniteValueError
+        n, p = values.shape
+        out = np.empty((n, width))
+        # A product for each model beats copying a model for each row if they are few.
+        size, distinct = p * self.models.count, min(len(self.models.mean), n)
+        if self.shrinkage is not None or n * size > 20_000 * distinct:
+            order = order_by_code(codes, len(self.models.mean))
+            for rows in (order[run] for run in runs(np.diff(codes[order])) if n):
+                member = codes[rows[0]]
+                filled = own = values[rows]
+                if (imputer := self.imputer(member)) and self.fitted[member]:
+                    filled = imputer.fill(InMemory([own])).map_rows(Block.read, p)
+                out[rows] = self._apply(member, own, filled, residuals)
+        else:
+            for span in slices(n, BLOCK_SIZE // (4 * size)):
+                own = values[span, None]
+                out[span] = self._apply(codes[span], own, own, residuals)[:, 0]
+        out[codes < 0] = np.nan
+        return out
+
+    def _apply(
+        self, members: Array, rows: Array, filled: Array, residuals: bool
+    ) -> Array:
+        model = self.models.map(lambda field: field.take(members, axis=0))
+        mean = model.mean[..., None, :]
+        centred = (filled - mean) * model.multiplier[..., None, :]
+        if not model.active.all():
+            np.copyto(centred, 0.0, where=~model.active[..., None, :])
+        scores: Array = centred @ model.vectors
+        if not residuals:
+            return scores
+        lacking = np.isnan(model.values) & ~np.isnan(model.values[..., :1])
+        regression = np.nan_to_num(model.regression).swapaxes(-1, -2)
+        left: Array = (
+            rows - mean - np.where(lacking[..., None, :], 0, scores) @ regression
+        )
+        return left
+
+
+class BatchFitter:
+    """Fits sets of rows, and writes each model into its slot of a batch."""
+
+    def __init__(
+        self, sets: RowSets, options: Options, out: Batch, slots: Array
+    ) -> None:
+        self.sets, self.options, self.out, self.slots = sets, options, out, slots
+
+    @property
+    def one_by_one(self) -> bool:
+        """Whether the single-table routes beat stacking covariance matrices."""
+        p, options = self.sets.matrix.shape[1], self.options
+        if options.missing == "impute" or p <= 64:
+            return options.missing == "impute"
+        typical = np.median(self.sets.sizes)
+        if not isinstance(self.sets.matrix, InMemory):
+            return len(self.sets.sizes) * p * p > 2**25
+        if options.missing == "pairwise":
+            return p > 1000
+        return bool(p > 2 * typical or (p > 500 and 10 * p > typical))
+
+    def fit_all(self, title: str | None = None) -> Array | None:
+        """Fit every set. Return the pooled scatter matrix, if it is a by-product."""
+        (members,) = (self.sets.sizes > 0).nonzero()
+        if self.one_by_one:
+            self.fit_singly(members, title)
+            return None
+        batches = self.sets.batches(members)
+        shares = [batches[span] for span in slices(len(batches), len(batches) // 64)]
+        return np.asarray(sum(for_each(self._fit_batches, shares, title)))
+
+    def _fit_batches(self, batches: list[Array]) -> Array:
+        pooled = np.zeros((self.sets.matrix.shape[1],) * 2)
+        for members in batches:
+            sums = self.sets.sums(kind_of_sums(self.options), members)
+            moments = sums.moments(self.options.ddof, self.options.standardize)
+            fitted = self.fit_moments(members, moments)
+            assert moments.covariance is not None
+            dof = moments.n_effective[fitted] - 1
+            pooled += np.tensordot(dof, moments.covariance[fitted], 1)
+        return pooled
+
+    def fit_moments(self, members: Array, moments: Moments) -> Array:
+        """Fit members from their moments, and return which of them had enough data."""
+        options, models = self.options, self.out.models
+        assert moments.covariance is not None
+        check_range(moments)
+        active, multiplier = scaling(moments.variance, moments.present, options)
+        models.n_obs[self.slots[members]] = moments.n_obs
+        usable = (moments.n_obs > (options.count or 1)) & (moments.divisor > 0)
+        again = usable & (moments.drift > MAX_DRIFT).any(axis=1)
+        if options.missing == "pairwise":
+            usable &= ~np.isnan(moments.covariance).any(axis=(1, 2))
+        elif options.standardize:
+            again |= costs_rows(moments, active).any(axis=1) & (moments.n_obs > 1)
+        usable &= (multiplier * moments.variance).any(axis=1)
+        if (now := usable & ~again).any():
+            chosen = members
+            if not now.all():
+                chosen, moments = members[now], moments[now]
+                active, multiplier = active[now], multiplier[now]
+            origin = np.where(moments.present, moments.mean, 0.0)
+
+            def rescan(poor: Array, basis: Array) -> Array:
+                sums = self.sets.sums(Sums, chosen[poor], origin[poor], basis)
+                return sums.covariance(options.ddof)
+
+            count = min(models.count, active.shape[1])
+            found = solve_batch(moments, active, multiplier, count, options, rescan)
+            self._store(chosen, found.keep(models.count))
+        self.fit_singly(members[again])
+        return np.asarray(usable)
+
+    def fit_singly(self, members: Array, title: str | None = None) -> None:
+        """Fit members one at a time, by the best route for each."""
+        if not len(members):
+            return
+        sizes = self.sets.sizes[members] * self.sets.matrix.shape[1]
+        if isinstance(self.sets.matrix, InMemory) and np.median(sizes) > 20_000:
+            for_each(self._fit_one, members.tolist(), title)
+            return
+        # Small fits are mostly Python, which threads would only slow down.
+        for member in with_progress(members, len(members), title) if title else members:
+            self._fit_one(member)
+
+    def _fit_one(self, member: int) -> None:
+        matrix, slot = self.sets.matrix_of(member), self.slots[member]
+        options, count = self.options, self.out.models.count
+        if isinstance(matrix, InMemory) and np.prod(matrix.shape) <= BLOCK_SIZE:
+            matrix = InMemory([matrix.read()], matrix.weights)
+        try:
+            if self.out.shrinkage is not None:
+                fit, imputer, self.out.imputed[slot] = fit_imputed(matrix, options)
+                self.out.shrinkage[slot] = imputer.shrinkage
+            else:
+                fit = fit_table(matrix, replace(options, at_most=True))
+        except TooLittleDataError as error:
+            self.out.models.n_obs[slot] = error.n_obs
+            return
+        self.out.models.n_obs[slot] = fit.model.n_obs
+        if fit.model.n_obs > (options.count or 1):
+            self._store(np.array([member]), fit.model.keep(count)[None])
+
+    def _store(self, members: Array, found: Model) -> None:
+        lacking = np.arange(found.count) >= found.n_obs[:, None] - 1
+        if lacking.any():
+            found.values[lacking] = np.nan
+            found.vectors = np.where(lacking[:, None], np.nan, found.vectors)
+        self.out.models[self.slots[members]] = found

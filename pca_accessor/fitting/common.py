@@ -1,0 +1,274 @@
+"""Fitting components that several groups have in common."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from pca_accessor.blocks.arrays import Array, diagonal, outer, transposed
+from pca_accessor.blocks.errors import GroupError, TooLittleDataError
+from pca_accessor.blocks.matrix import Block, InMemory, Matrix
+from pca_accessor.blocks.memory import require_memory
+from pca_accessor.blocks.parallel import for_each, single_threaded_blas
+from pca_accessor.fitting.groups import within_groups
+from pca_accessor.fitting.model import Model
+from pca_accessor.fitting.options import Options, check_count
+from pca_accessor.fitting.scaling import check_range, in_safe_units, scaling
+from pca_accessor.fitting.segments import RowSets, groups_of
+from pca_accessor.fitting.single import NO_VARIATION, costs_rows, fit_once
+from pca_accessor.fitting.tall import precision_of
+from pca_accessor.linalg.common import Covariances
+from pca_accessor.linalg.directions import with_conventional_signs
+from pca_accessor.linalg.moments import DiagonalSums, Moments, Sums
+from pca_accessor.linalg.spectrum import (
+    count_explaining,
+    leading_eigh,
+    trusted_above,
+    unit_root,
+)
+from pca_accessor.linalg.stepwise import stepwise_vectors
+
+
+@dataclass
+class CommonFit:
+    """Common components, and what their tests and tables need."""
+
+    #: One for each group, all with the same vectors and multipliers.
+    models: Model
+    #: The groups' covariances of the kept scores.
+    score_covariances: Array
+    #: Maximum likelihood only: each group's whole basis, common vectors first.
+    bases: Array | None = None
+    variances: Array | None = None
+    n_common: int | None = None
+    statistic: float | None = None
+
+
+class _Groups:
+    """The groups' moments, on the scale that they share."""
+
+    def __init__(self, sets: RowSets, options: Options, kind: type[Sums]) -> None:
+        self.sets, self.options = sets, options
+        n_groups, p = len(sets.sizes), sets.matrix.shape[1]
+        if kind is Sums:
+            require_memory(
+                8 * n_groups * p * p,
+                f"{n_groups:,} covariance matrices of {p:,} variables",
+                "Use fewer variables, or fit_common(n, method='stepwise').",
+            )
+        batches = sets.batches(np.arange(n_groups))
+        parts = for_each(partial(sets.sums, kind), batches)
+        order = np.argsort(np.concatenate(batches))
+        sums = parts[0] if len(parts) == 1 else kind.zip(np.concatenate, parts)[order]
+        self.moments: Moments = sums.moments(1)
+        moments, present = self.moments, self.moments.present.any(axis=0)
+        small = ~(moments.divisor > 0) | (present & ~moments.present).any(axis=1)
+        if small.any():
+            raise GroupError(
+                "There are fewer than two complete rows in {groups}. Drop such groups, "
+                "or the variables that they lack.",
+                np.flatnonzero(small),
+            )
+        check_range(moments)
+        n = moments.n_effective
+        self.dof = n - 1
+        if (n <= options.ddof).any():
+            raise GroupError(
+                f"ddof={options.ddof} is too large for {{groups}}. Lower it.",
+                np.flatnonzero(n <= options.ddof),
+            )
+        #: Takes each covariance from the divisor n - 1 to the one asked for.
+        self.rescale = self.dof / (n - options.ddof)
+        pooled = self.dof @ moments.variance / (n - options.ddof).sum()
+        self.active, self.multiplier = scaling(pooled, present, options)
+        self.varying = self.multiplier * pooled > 0
+        if not self.varying.any():
+            raise TooLittleDataError(NO_VARIATION)
+
+    def covariances(self) -> Covariances:
+        """Return the varying variables' matrices, or raise if one is singular."""
+        moments, inner = self.moments, np.flatnonzero(self.varying)
+        assert moments.covariance is not None
+        deviations = np.sqrt(moments.variance[:, inner])
+        self._require_regular(deviations.all(axis=1) & (moments.n_obs > len(inner)))
+        correlations = moments.covariance[:, inner][:, :, inner]
+        correlations /= outer(deviations, deviations)
+        precision = precision_of(moments).of_variables(inner)
+        roots = None
+        with suppress(np.linalg.LinAlgError):
+            roots = transposed(np.linalg.cholesky(correlations))
+        level = trusted_above(np.array(len(inner)), diagonal(correlations), precision)
+        if roots is None or (diagonal(roots) ** 2 <= 10 * level[:, None]).any():
+
+            def rescan(members: Array, basis: Array) -> Array:
+                full = self.embed(basis / deviations[members, :, None])
+                origin = np.where(moments.present, moments.mean, 0.0)[members]
+                return self.sets.sums(Sums, members, origin, full).covariance(1)
+
+            roots, rank = unit_root(correlations, precision, rescan)
+            self._require_regular(rank == len(inner))
+        scales = deviations * self.multiplier[inner]
+        return Covariances(roots * scales[:, None, :], self.dof)
+
+    def _require_regular(self, regular: Array) -> None:
+        if not regular.all():
+            raise GroupError(
+                "The covariance matrix of {groups} is singular, so there is no "
+                "maximum-likelihood fit: a group needs more complete rows than the "
+                f"{self.varying.sum()} variables, and none of those may be constant in it "
+                "or a combination of others. Use fit_common(method='stepwise').",
+                np.flatnonzero(~regular),
+            )
+
+    def embed(self, vectors: Array) -> Array:
+        """Give vectors on the varying variables a zero for each other variable."""
+        full = np.zeros((*vectors.shape[:-2], len(self.varying), vectors.shape[-1]))
+        full[..., self.varying, :] = vectors
+        return full
+
+    def result(self, vectors: Array, score_covariances: Array) -> CommonFit:
+        """Keep the components asked for, from signed vectors on all variables."""
+        moments, n_groups = self.moments, len(self.dof)
+        score_covariances = score_covariances * self.rescale[:, None, None]
+        deviation = np.sqrt(moments.variance * self.rescale[:, None])
+        values = diagonal(score_covariances).copy()
+        total = np.square(deviation * self.multiplier).sum(axis=1)
+        count = self.options.count_within(vectors.shape[1])
+        if (share := self.options.share) is not None:
+            count = int(count_explaining(share, self.dof @ values, self.dof @ total))
+        models = Model(
+            mean=np.where(moments.present, moments.mean, np.nan),
+            deviation=deviation,
+            multiplier=np.tile(self.multiplier, (n_groups, 1)),
+            active=np.tile(self.active, (n_groups, 1)),
+            values=values[:, :count],
+            vectors=np.broadcast_to(
+                vectors[:, :count], (n_groups, len(vectors), count)
+            ),
+            total=total,
+            n_obs=moments.n_obs.astype(np.int64),
+            n_effective=moments.n_effective,
+        )
+        return CommonFit(models, score_covariances[:, :count, :count])
+
+
+def _measure(
+    matrix: Matrix, codes: Array, n_groups: int, options: Options, kind: type[Sums]
+) -> tuple[_Groups, Array | None]:
+    def measure(data: Matrix) -> _Groups:
+        groups = _Groups(groups_of(data, codes, n_groups), options, kind)
+        costly = costs_rows(groups.moments, groups.active).any(axis=0)
+        return measure(data.blanked(costly)) if costly.any() else groups
+
+    return in_safe_units(measure, matrix, options)
+
+
+def group_covariances(
+    matrix: Matrix, codes: Array, n_groups: int, options: Options
+) -> Covariances:
+    """Return the groups' covariance matrices, for testing models against each other."""
+    with np.errstate(all="ignore"):
+        return _measure(matrix, codes, n_groups, options, Sums)[0].covariances()
+
+
+def fit_common(
+    matrix: Matrix,
+    codes: Array,
+    n_groups: int,
+    options: Options,
+    stepwise: bool,
+    n_common: int | None,
+) -> CommonFit:
+    """Fit common components by maximum likelihood, or stepwise."""
+    n, p = matrix.shape
+    # Where the matrices would outweigh the data, products go through the data.
+    by_rows = stepwise and n_groups * p > 2 * n and p > 64
+    with np.errstate(all="ignore"):
+        kind = DiagonalSums if by_rows else Sums
+        groups, unit = _measure(matrix, codes, n_groups, options, kind)
+        fit = (
+            _stepwise(groups, codes)
+            if stepwise
+            else _maximum_likelihood(groups, n_common)
+        )
+        return fit if unit is None else replace(fit, models=fit.models.in_units(unit))
+
+
+def _maximum_likelihood(groups: _Groups, n_common: int | None) -> CommonFit:
+    matrices = groups.covariances()
+    p = matrices.size
+    q = p if n_common is None else n_common
+    check_count("n_common", q, 1, p)
+    groups.options.count_within(q)
+    with single_threaded_blas if p < 300 else suppress():
+        best = matrices.common()
+        if q < p - 1:
+            best = matrices.partial(best.point, q)
+    variances = np.square(matrices.roots @ best.point).sum(axis=1)
+    order = np.argsort(
+        -(groups.dof @ variances)[: p if q >= p - 1 else q], kind="stable"
+    )
+    basis = best.point[:, [*order, *range(len(order), p)]]
+    bases = np.tile(basis, (len(groups.dof), 1, 1))
+    if q < p:
+        specific = np.linalg.svd(matrices.roots @ basis[:, q:], full_matrices=False)[2]
+        bases[:, :, q:] = basis[:, q:] @ transposed(specific)
+    bases = with_conventional_signs(bases)
+    turned = matrices.roots @ bases
+    covariances = transposed(turned) @ turned
+    bases = groups.embed(bases)
+    return replace(
+        groups.result(bases[0, :, :q], covariances[:, :q, :q]),
+        bases=bases,
+        variances=diagonal(covariances) * groups.rescale[:, None],
+        n_common=q,
+        statistic=matrices.statistic(best.value),
+    )
+
+
+def _stepwise(groups: _Groups, codes: Array) -> CommonFit:
+    options, moments, multiplier = groups.options, groups.moments, groups.multiplier
+    most = min(int(groups.varying.sum()), int((moments.n_obs - 1).sum()))
+    count = options.count_within(most)
+    multiply: Callable[[Array], Array]
+    if moments.covariance is None:
+        multiply, starts = _products_from_rows(groups, codes, count)
+    else:
+        matrices = moments.covariance * outer(multiplier, multiplier)
+        multiply = matrices.__matmul__
+        pooled = np.tensordot(groups.dof, matrices, 1)[groups.varying][
+            :, groups.varying
+        ]
+        starts = groups.embed(leading_eigh(pooled[None], count)[1][0])
+    totals = np.square(multiplier * np.sqrt(moments.variance)).sum(axis=1)
+    vectors = stepwise_vectors(multiply, groups.dof, totals, starts, options.share)
+    vectors = with_conventional_signs(vectors)
+    images = np.stack([multiply(vector) for vector in vectors.T], axis=1)
+    return groups.result(vectors, images @ vectors)
+
+
+def _products_from_rows(
+    groups: _Groups, codes: Array, count: int
+) -> tuple[Callable[[Array], Array], Array]:
+    """Return the products S_i b through the groups' rows, and the pooled vectors."""
+    sets, moments = groups.sets, groups.moments
+    if not isinstance(sets.matrix, InMemory):
+        raise ValueError(
+            "Stepwise components of more variables than rows take hundreds of passes, "
+            "so they cannot run in dask chunks. Load the data with .compute() first."
+        )
+    means = np.where(groups.active, moments.mean, np.nan)
+    centred = within_groups(sets.matrix, codes, means)
+    pooled = fit_once(centred, replace(groups.options, n_components=count)).model
+    roots = []
+    for member, divisor in enumerate(moments.divisor):
+        own = sets.matrix_of(member)
+        root = own.map_rows(Block.read, len(groups.active)) - means[member]
+        root[:, ~groups.active] = 0.0
+        root *= groups.multiplier / np.sqrt(divisor)
+        if own.weights is not None:
+            root *= np.sqrt(own.weights)[:, None]
+        roots.append(root[~np.isnan(root).any(axis=1)])
+    return lambda b: np.stack([root @ b @ root for root in roots]), pooled.vectors

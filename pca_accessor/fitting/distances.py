@@ -1,0 +1,102 @@
+"""What a model says about each row of a block, beyond its scores."""
+
+import numpy as np
+
+from pca_accessor.blocks.arrays import Array, reciprocal
+from pca_accessor.blocks.errors import InfiniteValueError
+from pca_accessor.blocks.matrix import Block
+from pca_accessor.fitting.model import Model
+
+
+def _centred(model: Model, block: Block) -> Array:
+    values = block.read(minus=model.centre)
+    if not model.active.all():
+        np.copyto(values, 0.0, where=~model.active)
+    return values
+
+
+def _times(values: Array, factors: Array) -> Array:
+    """Multiply in the memory order of `values`, so that later steps run in step."""
+    product: Array = (
+        (factors.T @ values.T).T if values.flags.f_contiguous else values @ factors
+    )
+    return product
+
+
+def _row_squares(values: Array) -> Array:
+    squares: Array = np.einsum("ij,ij->i", values, values)
+    return squares
+
+
+def cos2(model: Model, block: Block) -> Array:
+    """Return the squared cosines of each analysed row with the components."""
+    values = _centred(model, block)
+    values *= model.multiplier
+    shares = np.square(_times(values, model.vectors))
+    shares *= reciprocal(_row_squares(values), np.nan)[:, None]
+    return shares
+
+
+def t2_and_spe(model: Model, block: Block) -> Array:
+    """Return each row's squared distances along the components and from them."""
+    values = _centred(model, block)
+    values *= model.multiplier
+    scores = _times(values, model.vectors)
+    t2 = np.square(scores) @ reciprocal(model.values)
+    if model.count == model.active.sum() and model.values[-1] >= 0:
+        return np.column_stack([t2, 0 * t2])
+    values -= _times(scores, model.vectors.T)
+    return np.column_stack([t2, _row_squares(values)])
+
+
+def score_powers(model: Model, block: Block) -> Array:
+    """Sum the powers 0, 2 and 4 of a block of scores, standardized and weighted."""
+    inverse = reciprocal(model.score_deviations)
+    squares = np.square(block.peek() * inverse)
+    gappy = np.isnan(squares[:, 0])
+    squares[gappy] = 0.0
+    weights = ~gappy * (1.0 if block.weights is None else block.weights)
+    return np.stack(
+        [np.full(model.count, weights.sum()), weights @ squares, weights @ squares**2]
+    )
+
+
+def contributions(factors: Array, block: Block) -> Array:
+    """Return a block of scores squared, weighted, and multiplied by `factors`."""
+    shares: Array = np.square(block.peek()) * factors
+    return shares if block.weights is None else shares * block.weights[:, None]
+
+
+def squared_distances(model: Model, block: Block) -> Array:
+    """Return each row's squared Mahalanobis distance over the model's components."""
+    whitener = model.projection * reciprocal(model.score_deviations)
+    return _row_squares(_times(_centred(model, block), whitener))[:, None]
+
+
+def t2_contributions(model: Model, block: Block) -> Array:
+    """Split each row's T2 among the variables."""
+    values = _centred(model, block)
+    scores = _times(values, model.projection * reciprocal(model.values))
+    values *= _times(scores, model.projection.T)
+    values[:, ~model.active] = np.nan
+    return values
+
+
+def residuals(model: Model, scores: Array | None, block: Block) -> Array:
+    """Return each row less its reconstruction, in the data's units."""
+    values = block.read(minus=model.mean)
+    if np.isinf(values).any():
+        raise InfiniteValueError
+    if scores is None:
+        own = values if model.active.all() else np.where(model.active, values, 0.0)
+        values -= _times(_times(own, model.projection), model.regression.T)
+    else:
+        values -= scores[block.rows] @ model.regression.T
+    return values
+
+
+def reconstruction(model: Model, block: Block) -> Array:
+    """Return the data that a block of scores stands for."""
+    rebuilt = _times(block.peek(), model.regression.T)
+    rebuilt += model.mean
+    return rebuilt

@@ -1,0 +1,89 @@
+"""A separate fit for each group, with signs that agree across groups."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from pca_accessor.blocks.arrays import Array, Rows, diagonal, outer
+from pca_accessor.blocks.errors import TooLittleDataError
+from pca_accessor.blocks.matrix import Matrix
+from pca_accessor.fitting.batch import Batch, BatchFitter
+from pca_accessor.fitting.model import Model
+from pca_accessor.fitting.options import Options
+from pca_accessor.fitting.scaling import in_safe_units, scaling
+from pca_accessor.fitting.segments import groups_of
+from pca_accessor.fitting.single import fit_once
+from pca_accessor.linalg.directions import agreeing_signs, with_conventional_signs
+from pca_accessor.linalg.spectrum import count_explaining, leading_eigh
+
+
+def fit_groups(matrix: Matrix, codes: Array, n_groups: int, options: Options) -> Batch:
+    """Fit each group. One that has too little data gets NaN."""
+    fit = partial(_fit_groups, codes=codes, n_groups=n_groups, options=options)
+    with np.errstate(all="ignore"):
+        batch, unit = in_safe_units(fit, matrix, options)
+        return batch if unit is None else batch.changed(lambda m: m.in_units(unit))
+
+
+def within_groups(matrix: Matrix, codes: Array, means: Array) -> Matrix:
+    """Return the rows less their group's mean. Rows without a group read as gaps."""
+    table = np.vstack([means, np.full(means.shape[1], np.nan)])
+    return matrix.changed(partial(_less_means, table, codes))
+
+
+def _fit_groups(matrix: Matrix, codes: Array, n_groups: int, options: Options) -> Batch:
+    sets = groups_of(matrix, codes, n_groups)
+    p = matrix.shape[1]
+    most = min(p, max(int(sets.sizes.max(initial=0)) - 1, 1))
+    batch = Batch.blank(n_groups, p, options.count_within(most), options)
+    pooled = BatchFitter(sets, options, batch, np.arange(n_groups)).fit_all("Groups")
+    models = batch.models
+    if not batch.fitted.any():
+        raise TooLittleDataError(
+            f"No group can be fitted: each needs {(options.count or 1) + 1} usable rows "
+            f"that vary, and the largest has {models.n_obs.max(initial=0)}. Ask for fewer "
+            "components, drop the variables with the most gaps, or use larger groups."
+        )
+    count = options.count_within(int((~np.isnan(models.values)).any(axis=0).sum()))
+    if options.share is not None:
+        fitted = models[batch.fitted]
+        values = np.nan_to_num(fitted.values)
+        count = min(count, count_explaining(options.share, values, fitted.total).max())
+    models = models.keep(count)
+    if pooled is None:
+        reference = _pooled_from_data(matrix, codes, models, options)
+    else:
+        reference = _pooled_from_scatter(pooled, models, options)
+    return replace(
+        batch, models=models.flipped(agreeing_signs(models.vectors, reference))
+    )
+
+
+def _pooled_from_scatter(scatter: Array, models: Model, options: Options) -> Array:
+    _, multiplier = scaling(diagonal(scatter), models.active.any(axis=0), options)
+    analysed = scatter * outer(multiplier, multiplier)
+    return with_conventional_signs(leading_eigh(analysed[None], models.count)[1][0])
+
+
+def _pooled_from_data(
+    matrix: Matrix, codes: Array, models: Model, options: Options
+) -> Array:
+    centred = within_groups(matrix, codes, models.mean)
+    if options.missing != "listwise" or (models.active != models.active[0]).any():
+        centred = centred.changed(_zero_gaps)
+    plain = replace(
+        options, n_components=models.count, missing="listwise", at_most=True
+    )
+    return fit_once(centred, plain).model.keep(models.count).vectors
+
+
+def _less_means(
+    means: Array, codes: Array, values: Array, rows: Rows, columns: slice
+) -> Array:
+    values -= means[:, columns][codes[rows]]
+    return values
+
+
+def _zero_gaps(values: Array, rows: Rows, columns: slice) -> Array:
+    return np.nan_to_num(values, copy=False)

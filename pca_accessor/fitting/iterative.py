@@ -1,0 +1,64 @@
+"""The route for a few components when rows and variables are both many."""
+
+from functools import partial
+
+import numpy as np
+
+from pca_accessor.blocks.matrix import InMemory, Matrix
+from pca_accessor.blocks.parallel import single_threaded_blas
+from pca_accessor.fitting.centred import Centred
+from pca_accessor.fitting.model import Model
+from pca_accessor.fitting.options import Options
+from pca_accessor.fitting.tall import has_weightless, model_of, precision_of
+from pca_accessor.fitting.wide import model_from_rows
+from pca_accessor.linalg.krylov import block_size, leading_eigenpairs
+from pca_accessor.linalg.spectrum import trusted_above
+
+#: A decaying spectrum takes about five passes. Fewer than this are not worth trying.
+_FEWEST_PASSES = 8
+_MOST_PASSES = 300
+
+
+def pass_budget(matrix: Matrix, options: Options) -> int:
+    """Return how many passes cost as much as a direct route, or 0 not to iterate."""
+    short, long = sorted(matrix.shape)
+    if options.count is None or options.missing == "pairwise" or short < 256:
+        return 0
+    width = block_size(options.count)
+    if 8 * width > short:
+        return 0
+    if matrix.shape[1] == long and matrix.best_axis == 0 and short < long:
+        return _MOST_PASSES  # The Gram matrix would need these chunks joined.
+    # In multiplications per value. Reading a chunk costs about as much as 400.
+    direct = short + 7 * short * short / long
+    one_pass = 6.5 * width + (0 if isinstance(matrix, InMemory) else 400)
+    passes = int(direct / (one_pass + 1e7 / (short * long)))
+    return min(passes, _MOST_PASSES) if passes >= _FEWEST_PASSES else 0
+
+
+def solve_iteratively(
+    data: Centred, count: int, options: Options, passes: int
+) -> Model | None:
+    """Return the exact leading components, or None if a direct route is needed."""
+    n, p = data.matrix.shape
+    axis = data.matrix.best_axis
+    size = n if axis else p
+    max_basis = min(size // 2, min(n * p // 24, 2**25) // size, 24 * block_size(count))
+    with single_threaded_blas:
+        found = leading_eigenpairs(
+            partial(data.square_times, axis), size, count, passes, max_basis
+        )
+        if found is None:
+            return None
+        values, vectors = found[0], found[1].T
+        precision = precision_of(data.moments)
+        if values[-1] <= trusted_above(values[0], data.variances, precision):
+            return None
+        if axis:
+            return model_from_rows(data, values, vectors, options)
+        vectors = np.where(data.variances[:, None] > 0, vectors, 0.0)
+        model = model_of(data.moments, data.active, data.multiplier, values, vectors)
+        if has_weightless(options):
+            raw = Centred(data.matrix, data.moments, data.active, 1.0 * data.active)
+            model.slopes = raw.square_times(0, model.projection.T).T / values
+        return model

@@ -1,0 +1,129 @@
+"""The fitted numbers, for one table or for a batch of groups or windows."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from pca_accessor.blocks.arrays import Array, Record, reciprocal
+
+
+@dataclass
+class Model(Record):
+    """Components of the analysed data, ``(x - mean) * multiplier``.
+
+    In a batch, a component that a member lacks has NaN values and vectors.
+    """
+
+    mean: Array
+    deviation: Array
+    multiplier: Array
+    #: Which variables take part. The others have zero multipliers and vectors.
+    active: Array
+    values: Array
+    vectors: Array
+    total: Array
+    n_obs: Array
+    n_effective: Array
+    #: Each variable's regression on the scores, kept only if some weights are zero.
+    slopes: Array | None = None
+
+    @classmethod
+    def blank(cls, members: int, p: int, count: int, with_slopes: bool) -> Self:
+        """Return a batch in which nothing is fitted yet."""
+        return cls(
+            mean=np.full((members, p), np.nan),
+            deviation=np.zeros((members, p)),
+            multiplier=np.zeros((members, p)),
+            active=np.zeros((members, p), dtype=bool),
+            values=np.full((members, count), np.nan),
+            vectors=np.full((members, p, count), np.nan),
+            total=np.full(members, np.nan),
+            n_obs=np.zeros(members, dtype=np.int64),
+            n_effective=np.zeros(members),
+            slopes=np.full((members, p, count), np.nan) if with_slopes else None,
+        )
+
+    @property
+    def count(self) -> int:
+        """The number of components."""
+        return int(self.values.shape[-1])
+
+    @property
+    def ratio(self) -> Array:
+        """Each component's share of the total variance."""
+        ratio: Array = self.values / self.total[..., None]
+        return ratio
+
+    @property
+    def score_deviations(self) -> Array:
+        """The square roots of the eigenvalues, zero for negative ones."""
+        roots: Array = np.sqrt(np.maximum(self.values, 0.0))
+        return roots
+
+    @property
+    def centre(self) -> Array:
+        """The mean, with zeros in place of NaN."""
+        return np.where(self.active, self.mean, 0.0)
+
+    @property
+    def projection(self) -> Array:
+        """The matrix that takes centred data to scores."""
+        projection: Array = self.vectors * self.multiplier[..., None]
+        return projection
+
+    @property
+    def regression(self) -> Array:
+        """The coefficients that take scores back to centred data."""
+        inverse = self.vectors * reciprocal(self.multiplier)[..., None]
+        if self.slopes is None:
+            return np.asarray(inverse)
+        weightless = self.active & (self.multiplier == 0)
+        return np.where(weightless[..., None], self.slopes, inverse)
+
+    @property
+    def patterns(self) -> Array:
+        """The regression on the standardized scores."""
+        patterns: Array = self.regression * self.score_deviations[..., None, :]
+        return patterns
+
+    @property
+    def correlations(self) -> Array:
+        """The correlations of the variables with the scores. NaN for a constant."""
+        correlations: Array = (
+            self.patterns * reciprocal(self.deviation, np.nan)[..., None]
+        )
+        return correlations
+
+    def shown(self, per_variable: Array) -> Array:
+        """Copy a variables-by-components array, with NaN for what sits out."""
+        return np.where(self.active[..., None], per_variable, np.nan)
+
+    def keep(self, count: int) -> Self:
+        """Return the model with exactly `count` components."""
+        if count == self.count:
+            return self
+
+        def resized(field: Array) -> Array:
+            extra = [(0, 0)] * (field.ndim - 1) + [(0, max(count - self.count, 0))]
+            return np.pad(field[..., :count], extra, constant_values=np.nan)
+
+        slopes = None if self.slopes is None else resized(self.slopes)
+        values, vectors = resized(self.values), resized(self.vectors)
+        return replace(self, values=values, vectors=vectors, slopes=slopes)
+
+    def flipped(self, signs: Array) -> Self:
+        """Return the model with each component multiplied by its sign."""
+        signs = signs[..., None, :]
+        slopes = None if self.slopes is None else self.slopes * signs
+        return replace(self, vectors=self.vectors * signs, slopes=slopes)
+
+    def in_units(self, unit: Array) -> Self:
+        """Return the model for data that is `unit` times as large."""
+        return replace(
+            self,
+            mean=self.mean * unit,
+            deviation=self.deviation * unit,
+            multiplier=self.multiplier / unit,
+            slopes=None if self.slopes is None else self.slopes * unit[:, None],
+        )

@@ -1,0 +1,81 @@
+"""Sums for overlapping windows, in a time that does not grow with their length.
+
+Neighbouring windows form a run. They share a core of rows, which is summed once, and
+each adds some rows to its left and right, taken from running sums that start at the
+core. Nothing is ever subtracted, so a spike leaves no trace once it is outside.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pca_accessor.blocks.arrays import Array
+from pca_accessor.fitting.segments import Segments, similar_batches
+from pca_accessor.linalg.moments import Sums
+
+_BATCH_SIZE = 2**17
+#: How far log weights may grow in a run, before its core no longer represents it.
+_MAX_DECAY = 4.0
+
+
+def sliding_batches(sets: Segments, members: Array) -> list[list[Array]]:
+    """Form runs from `members`, and batches from runs, as `sliding_sums` takes them."""
+    if not len(members):
+        return []
+    limit = max(_BATCH_SIZE // sets.matrix.shape[1] ** 2, 16)
+    starts, stops = sets.starts[members], sets.stops[members]
+    lengths = stops - starts
+    if sets.clock is None:
+        reach = starts.searchsorted(starts + np.minimum(lengths // 2, limit), "right")
+    else:
+        now = sets.clock[stops - 1]
+        reach = now.searchsorted(now + _MAX_DECAY, "right")
+    reach = np.minimum(
+        reach, stops.searchsorted(stops + np.minimum(lengths, limit), "right")
+    )
+    reach = np.minimum(reach, np.arange(len(members)) + limit)
+    edges = [0]
+    while edges[-1] < len(members):
+        edges.append(reach.item(edges[-1]))
+    first, last = np.array(edges[:-1]), np.array(edges[1:]) - 1
+    extent = np.maximum(stops[last] - stops[first], last - first)
+    if sets.clock is None:
+        extent = np.maximum(extent, starts[last] - starts[first])
+    return [
+        [members, first[batch], last[batch]]
+        for batch in similar_batches(extent + 1, limit)
+    ]
+
+
+def sliding_sums(
+    sets: Segments, kind: type[Sums], members: Array, first: Array, last: Array
+) -> tuple[Array, Sums]:
+    """Return the windows of the runs ``members[first:last + 1]``, and their sums."""
+    sizes = last - first + 1
+    run = np.repeat(np.arange(len(sizes)), sizes)
+    windows = members[np.arange(len(run)) + (first - sizes.cumsum() + sizes)[run]]
+    # Under decay a start only marks where weights vanish, so a run keeps its first.
+    begin = sets.starts[members[last if sets.clock is None else first]]
+    end = sets.stops[members[first]]
+    cores = replace(sets, starts=begin, stops=end)
+    core = cores.sums(kind, np.arange(len(sizes)))
+    total = core[run]
+    sides = (
+        (begin, -1, np.maximum(begin[run] - sets.starts[windows], 0)),
+        (end - 1, 1, sets.stops[windows] - end[run]),
+    )
+    for edge, direction, extra in sides:
+        if not extra.any():
+            continue
+        steps = np.arange(extra.max() + 1)
+        longest = np.maximum.reduceat(extra, sizes.cumsum() - sizes)
+        valid = (steps > 0) & (steps <= longest[:, None])
+        places = edge[:, None] + direction * steps
+        block, weights = cores.gather(np.arange(len(sizes)), places, valid)
+        block -= core.origin[:, None, :]
+        each = kind.of_each(block, weights, core.origin)
+        for name, field in vars(each).items():
+            if name != "origin":
+                running = np.cumsum(field, axis=1)[run, extra]
+                setattr(total, name, getattr(total, name) + running)
+    return windows, total

@@ -1,0 +1,91 @@
+"""One pass over the rows of a matrix, and what can be wrong with its outcome."""
+
+from functools import partial
+
+import numpy as np
+
+from pca_accessor.blocks.arrays import Array
+from pca_accessor.blocks.errors import TooLittleDataError
+from pca_accessor.blocks.matrix import Block, InMemory, Matrix
+from pca_accessor.fitting.options import Options
+from pca_accessor.linalg.moments import Moments, PairSums, Sums
+
+_SAMPLE_ROWS = 128
+
+
+def kind_of_sums(options: Options) -> type[Sums]:
+    """Return the sums that the treatment of gaps calls for."""
+    return PairSums if options.missing == "pairwise" else Sums
+
+
+def sum_rows(
+    matrix: Matrix,
+    kind: type[Sums],
+    origin: Array | None = None,
+    basis: Array | None = None,
+) -> Sums:
+    """Sum all rows, about `origin` or about one that each chunk finds for itself."""
+    if origin is not None:
+        return matrix.fold(0, partial(_sum_block, kind, origin, basis), kind.add)
+    return matrix.fold_chunks(0, partial(_sum_chunk, kind), kind.merge)
+
+
+def _sum_block(
+    kind: type[Sums], origin: Array, basis: Array | None, block: Block
+) -> Sums:
+    return kind.of(block.read(minus=origin), block.weights, origin, basis)
+
+
+def _sum_chunk(kind: type[Sums], chunk: InMemory) -> Sums:
+    if len(chunk.spans(0)) == 1:
+        return kind.of(chunk.read(), chunk.weights)
+    step = max(chunk.shape[0] // _SAMPLE_ROWS, 32) | 1
+    sample = slice(None, None, step)
+    weights = None if chunk.weights is None else chunk.weights[sample]
+    sums = sum_rows(chunk, kind, kind.origin_of(chunk.read(sample), weights))
+    return sum_rows(chunk, kind, sums.centre) if sums.lost_digits else sums
+
+
+def check_rows(moments: Moments, options: Options) -> None:
+    """Raise unless there are enough rows to estimate a covariance matrix."""
+    n_obs = int(moments.n_obs)
+    if not moments.present.any():
+        raise TooLittleDataError("There are no rows with values to fit.")
+    if n_obs < 2 and moments.gaps[moments.present].any():
+        raise TooLittleDataError(
+            f"{'Only one' if n_obs else 'No'} row is complete, and a fit needs two. "
+            "The most gaps are in {variables}. Drop those, or pass missing='pairwise' "
+            "or missing='impute'.",
+            gappiest(moments.gaps, moments.n_rows),
+        )
+    if n_obs < 2:
+        raise TooLittleDataError("There is only one row, and a fit needs two or more.")
+    if not moments.divisor > 0:
+        raise TooLittleDataError(
+            f"ddof={options.ddof} is too large for {moments.n_effective:.3g} effective "
+            "rows. Lower it, or spread the weights over more rows."
+        )
+
+
+def check_pairs(covariance: Array) -> None:
+    """Raise if some entry of a pairwise matrix could not be estimated."""
+    unknown = np.isnan(covariance)
+    if not unknown.any():
+        return
+    if unknown.diagonal().any():
+        raise TooLittleDataError(
+            "There are too few values in {variables} for a variance. Drop them.",
+            np.flatnonzero(unknown.diagonal()),
+        )
+    raise TooLittleDataError(
+        "No pairwise estimate exists for {variables}: they are seen together in fewer "
+        "than two rows, or one is constant there. Drop one, or pass missing='impute'.",
+        np.argwhere(unknown)[0],
+    )
+
+
+def gappiest(gaps: Array, n_rows: Array) -> Array:
+    """Return the few variables that cost the most rows. An empty one costs none."""
+    gaps = np.where(gaps < n_rows, gaps, 0)
+    worst = np.argsort(-gaps, kind="stable")[:3]
+    return worst[gaps[worst] > 0]

@@ -1,0 +1,191 @@
+"""A fitted table: its model, its scores, and the way back to its data."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Self
+
+import numpy as np
+
+from pca_accessor.blocks.arrays import Array, MaybeLazy
+from pca_accessor.blocks.errors import TooLittleDataError
+from pca_accessor.blocks.matrix import Block, InMemory, Matrix
+from pca_accessor.blocks.wrap import matrix_of
+from pca_accessor.fitting.batch import Batch
+from pca_accessor.fitting.distances import score_powers, t2_and_spe
+from pca_accessor.fitting.impute import Imputer, fit_imputed
+from pca_accessor.fitting.model import Model
+from pca_accessor.fitting.options import Options
+from pca_accessor.fitting.projection import Projector, Source
+from pca_accessor.fitting.single import fit_table
+from pca_accessor.fitting.spectra import Spectra
+
+#: Cross-validation stops once it has held out this many rows.
+_ENOUGH_HELD_OUT = 50_000
+
+
+@dataclass
+class TableFit:
+    """Everything that a result knows about one table, without labels."""
+
+    model: Model
+    scores: MaybeLazy
+    spectra: Spectra
+    weights: MaybeLazy | None
+    #: Whether any gap was filled.
+    imputed: bool = False
+    #: Mean and variance of the relative SPE, for "fitted" and "new" rows, once known.
+    spe_moments: dict[str, Array] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, matrix: Matrix, options: Options) -> Self:
+        """Fit a matrix and score its rows."""
+        imputer, imputed = None, False
+        if options.missing == "impute":
+            with np.errstate(all="ignore"):
+                fit, imputer, imputed = fit_imputed(matrix, options)
+        else:
+            fit = fit_table(matrix, options)
+        source, scores = _hold(matrix, fit.model, imputer)
+        spectra = Spectra(fit.model, options, source, imputer, fit.moments)
+        return cls(fit.model, scores, spectra, matrix.weights, imputed)
+
+    @classmethod
+    def member(
+        cls,
+        batch: Batch,
+        member: int,
+        options: Options,
+        source: Source,
+        scores: MaybeLazy = None,
+    ) -> Self:
+        """Return one model of a batch, with the `source` of its own rows."""
+        model = batch.models[member]
+        model = model.keep(int(np.count_nonzero(~np.isnan(model.values))))
+        imputer = batch.imputer(member)
+        spectra = Spectra(model, options, source, imputer)
+        if scores is None:
+            scores = Projector.of(model).scores(spectra.data())
+        imputed = imputer is not None and bool(batch.imputed[member])
+        return cls(model, scores[:, : model.count], spectra, source.weights, imputed)
+
+    @property
+    def options(self) -> Options:
+        """The options of the fit."""
+        return self.spectra.options
+
+    def filled(self, matrix: Matrix) -> Matrix:
+        """Fill the gaps of new rows, if the fit imputes."""
+        imputer = self.spectra.imputer
+        return imputer.fill(matrix) if imputer else matrix
+
+    def project(self, matrix: Matrix) -> MaybeLazy:
+        """Score new rows."""
+        return Projector.of(self.model).scores(self.filled(matrix))
+
+    def hold(self, matrix: Matrix) -> tuple[Source, MaybeLazy]:
+        """Score new rows, and hold them for later."""
+        return _hold(matrix, self.model, self.spectra.imputer)
+
+    def keep(self, count: int) -> Self:
+        """Return the fit with only its leading components."""
+        model, scores = self.model.keep(count), self.scores[:, :count] * 1.0
+        return replace(self, model=model, scores=scores, spe_moments={})
+
+    def flipped(self, signs: Array) -> Self:
+        """Return the fit with each component multiplied by its sign."""
+        return replace(
+            self, model=self.model.flipped(signs), scores=self.scores * signs
+        )
+
+    @cached_property
+    def score_powers(self) -> Array:
+        """The weighted sums of the powers 0, 2 and 4 of the standardized scores."""
+        scores = matrix_of(self.scores).with_weights(self.weights)
+        sums: Array = scores.fold(0, partial(score_powers, self.model), np.add)
+        return sums
+
+    @property
+    def discards_nothing(self) -> bool:
+        """Whether the kept components hold all the variance."""
+        left = 1 - self.model.ratio.sum()
+        return bool(left < 1e-9 and self.spectra.rank <= self.model.count)
+
+    def spe_distribution(self, new: bool) -> Array:
+        """Return the mean and variance of SPE over the total variance.
+
+        The fitted rows lie closer to the components than others will, so new rows
+        are judged by rows that were held out of a fit.
+        """
+        kind = "new" if new else "fitted"
+        if kind not in self.spe_moments:
+            data = self.spectra.data()
+            if new:
+                sums = self._held_out_sums(data)
+            else:
+                step = partial(_spe_sums, self.model, self.model.total, 1, 0)
+                sums = data.fold(0, step, np.add)
+            with np.errstate(all="ignore"):
+                mean = sums[1] / sums[0]
+                self.spe_moments[kind] = np.array([mean, sums[2] / sums[0] - mean**2])
+        return self.spe_moments[kind]
+
+    def _held_out_sums(self, data: Matrix) -> Array:
+        n = int(self.model.n_obs)
+        folds = min(data.shape[0], 10 if n * data.shape[1] > 10**6 else 25)
+        options = replace(self.options, n_components=self.model.count, at_most=True)
+        sums = np.zeros(3)
+        for fold in range(min(folds, 1 + _ENOUGH_HELD_OUT * folds // n)):
+            weights = data.map_rows(partial(_training_weights, folds, fold), 1)[:, 0]
+            with suppress(TooLittleDataError):
+                model = fit_table(data.with_weights(weights), options).model
+                step = partial(_spe_sums, model, self.model.total, folds, fold)
+                sums += data.fold(0, step, np.add)
+        return sums
+
+    def self_contained(self) -> Self:
+        """Return the fit with what else can be known of the model once the data is gone."""
+        spectra = self.spectra
+        wide = len(self.model.mean) > min(self.model.n_obs, 1000)
+        if isinstance(spectra.source.matrix, InMemory):
+            with suppress(ValueError):
+                spectra.analysed()
+                spectra.unit()
+                if not self.discards_nothing:
+                    self.spe_distribution(new=False)
+                    self.spe_distribution(new=True)
+        # All vectors of wide data would be as large as the data itself.
+        known = [
+            replace(each, vectors=each.vectors[:, :0], slopes=None)
+            if each and wide
+            else each
+            for each in (spectra.known_analysed, spectra.known_unit)
+        ]
+        kept = replace(spectra, known_analysed=known[0], known_unit=known[1])
+        return replace(self, spectra=kept)
+
+
+def _hold(
+    matrix: Matrix, model: Model, imputer: Imputer | None
+) -> tuple[Source, MaybeLazy]:
+    projector = Projector.of(model)
+    if imputer is None:
+        return Source.scored(matrix, projector)
+    return Source.holding(matrix, model[None]), projector.scores(imputer.fill(matrix))
+
+
+def _in_fold(folds: int, fold: int, block: Block) -> Array:
+    return np.asarray(np.arange(block.rows.start, block.rows.stop) % folds == fold)
+
+
+def _training_weights(folds: int, fold: int, block: Block) -> Array:
+    weights = 1.0 if block.weights is None else block.weights
+    return np.asarray(weights * ~_in_fold(folds, fold, block))[:, None]
+
+
+def _spe_sums(model: Model, total: Array, folds: int, fold: int, block: Block) -> Array:
+    spe = t2_and_spe(model, block)[:, 1] / total
+    counted = _in_fold(folds, fold, block) & ~np.isnan(spe)
+    spe = spe[counted]
+    weights = np.ones(len(spe)) if block.weights is None else block.weights[counted]
+    return np.array([weights.sum(), weights @ spe, weights @ spe**2])

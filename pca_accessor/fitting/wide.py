@@ -1,0 +1,195 @@
+"""The route through the rows' Gram matrix, for more variables than rows."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from operator import iadd
+
+import numpy as np
+
+from pca_accessor.blocks.arrays import Array, reciprocal
+from pca_accessor.blocks.matrix import Block, Matrix
+from pca_accessor.blocks.memory import require_memory
+from pca_accessor.fitting.centred import Centred
+from pca_accessor.fitting.model import Model
+from pca_accessor.fitting.options import Options
+from pca_accessor.fitting.scaling import scaling
+from pca_accessor.fitting.tall import has_weightless, model_of, precision_of
+from pca_accessor.linalg.moments import DiagonalSums, Moments, Sums
+from pca_accessor.linalg.spectrum import (
+    count_explaining,
+    leading_eigh,
+    null_below,
+    refine_tail,
+    trusted_above,
+)
+
+
+@dataclass
+class Survey:
+    """What a pass over blocks of columns found."""
+
+    #: Origin, gaps, sum and sum of squares, for each block.
+    columns: list[Array]
+    incomplete: Array
+    gram: Array | None
+
+    def add(self, other: "Survey") -> "Survey":
+        """Append the columns that follow."""
+        self.columns += other.columns
+        self.incomplete |= other.incomplete
+        if self.gram is None or other.gram is None:
+            self.gram = None
+        else:
+            self.gram += other.gram
+        return self
+
+
+def survey(
+    matrix: Matrix, options: Options, with_gram: bool
+) -> tuple[Matrix, Moments, Array | None]:
+    """Take each column's moments and, if possible in the same pass, the Gram matrix.
+
+    The matrix comes back with weight zero on its incomplete rows.
+    """
+    n = matrix.shape[0]
+    if with_gram:
+        require_memory(
+            8 * n * n,
+            f"The {n:,} x {n:,} Gram matrix, with its working copies,",
+            "Ask for a few components, or use fewer rows.",
+        )
+    step = partial(_survey_block, options, with_gram and options.balance is None)
+    found = matrix.fold(1, step, Survey.add)
+    weights = np.ones(n) if matrix.weights is None else np.asarray(matrix.weights)
+    n_rows = np.array((weights > 0).sum())
+    origin, gaps, first, second = np.concatenate(found.columns, axis=1)
+    if found.incomplete.any():
+        weights = weights * ~found.incomplete
+        matrix = matrix.with_weights(weights)
+        found = matrix.fold(1, step, Survey.add)
+        origin, _, first, second = np.concatenate(found.columns, axis=1)
+    count, weight, square = (
+        np.array(w.sum()) for w in (weights > 0, weights, weights**2)
+    )
+    sums = DiagonalSums(origin, n_rows, gaps, count, weight, square, first, second)
+    return matrix, sums.moments(options.ddof), found.gram
+
+
+def _survey_block(options: Options, with_gram: bool, block: Block) -> Survey:
+    values, weights = block.peek(), block.weights
+    n, width = values.shape
+    n_rows = n if weights is None else (weights > 0).sum()
+    columns = np.zeros((4, width))
+    incomplete = np.zeros(n, dtype=bool)
+    filled: Array | slice = slice(None)
+    if np.isnan(values[np.argmax(weights) if weights is not None else 0]).any():
+        # Dropping a land mask here spares all later steps its cells.
+        (filled,) = (~np.isnan(np.fmax.reduce(values, axis=0))).nonzero()
+        values = (
+            values.take(filled, 1) if values.flags.c_contiguous else values[:, filled]
+        )
+        columns[1] = n_rows
+    elif block.matrix.view is not None:
+        values = block.read()
+    sums: Sums = DiagonalSums.of(values, weights)
+    columns[:, filled] = sums.origin, sums.gaps, sums.first, sums.second
+    if sums.count < sums.n_rows:
+        incomplete = np.isnan(block.peek()[:, columns[1] < n_rows]).any(axis=1)
+    elif with_gram:
+        if options.standardize or options.variable_weights is not None:
+            origin, gaps, first, second = columns
+            whole = replace(sums, origin=origin, gaps=gaps, first=first, second=second)
+            own = whole.moments(options.ddof)
+            _, multiplier = scaling(own.variance, own.present, options, block.columns)
+            values *= multiplier[filled]
+        return Survey([columns], incomplete, values @ values.T)
+    return Survey([columns], incomplete, None)
+
+
+def solve_wide(
+    data: Centred, gram: Array | None, count: int, options: Options, vectors: bool
+) -> Model:
+    """Decompose the Gram matrix, and read the loadings off the data."""
+    values, left = _spectrum(data, gram, count, options.share)
+    if options.share is not None:
+        count = int(count_explaining(options.share, values, data.variances.sum()))
+    values, left = values[:count], left[:, : count if vectors else 0]
+    return model_from_rows(data, values, left, options)
+
+
+def model_from_rows(
+    data: Centred, values: Array, left: Array, options: Options
+) -> Model:
+    """Build the model whose scores are proportional to the columns of `left`."""
+    with_scores = data.transposed_times(left)
+    vectors = with_scores * data.multiplier[:, None]
+    deviations = np.sqrt(values[: left.shape[1]])
+    if left.shape[1] and values[-1] <= 1e-4 * values[0]:
+        # Small components pick up traces of large ones, and null ones are only noise.
+        vectors[data.active] = np.linalg.qr(vectors[data.active])[0]
+    else:
+        vectors /= deviations
+    model = model_of(data.moments, data.active, data.multiplier, values, vectors)
+    if has_weightless(options):
+        signs = np.sign(np.einsum("ij,ij->j", with_scores, model.projection))
+        model.slopes = with_scores * (signs * reciprocal(deviations))
+    return model
+
+
+def _spectrum(
+    data: Centred, gram: Array | None, count: int, share: float | None
+) -> tuple[Array, Array]:
+    """Return accurate eigenvalues, null ones as zero, and the left vectors."""
+    gram = data.gram(gram)
+    precision = precision_of(data.moments)
+    values, left = (part[0] for part in leading_eigh(gram[None], count))
+    needed = count
+    if share is not None:
+        needed = int(count_explaining(share, values, data.variances.sum()))
+    if values[needed - 1] > trusted_above(values[0], data.variances, precision):
+        return np.maximum(values, 0.0), left
+    values, left, leak = _refined(data, gram)
+    if values[needed - 1] <= max(leak, null_below(data.variances, precision)):
+        values[_rank(data) :] = 0.0
+    return values[:count], left[:, :count]
+
+
+def _refined(data: Centred, gram: Array) -> tuple[Array, Array, float]:
+    values, left = leading_eigh(gram[None], len(gram))
+    level = trusted_above(values[0, 0], data.variances, precision_of(data.moments))
+
+    def measure(basis: Array) -> Array:
+        step = partial(_products, data, data.row_factors(basis[0]))
+        products: Array = data.matrix.fold(1, step, iadd)
+        return products[None]
+
+    values, left, leak = refine_tail(values, left, level, measure)
+    return values[0], left[0], leak.item()
+
+
+def _products(data: Centred, factors: Array, block: Block) -> Array:
+    turned = factors.T @ data.read(block) * data.multiplier[block.columns]
+    products: Array = turned @ turned.T
+    return products
+
+
+def _rank(data: Centred) -> int:
+    """Count the directions, on unit-variance columns, that exceed their rounding."""
+    moments = data.moments
+    inverse = reciprocal(np.sqrt(moments.variance)) * (data.multiplier > 0)
+    unit = replace(data, multiplier=inverse)
+    values, left, leak = _refined(unit, unit.gram(None))
+    most = min(int(moments.n_obs) - 1, np.count_nonzero(inverse))
+    real = values[:most] > leak
+    doubtful = real & (
+        values[:most] <= null_below(unit.variances, precision_of(moments))
+    )
+    if doubtful.any():
+        directions = (
+            unit.transposed_times(left[:, :most][:, doubtful]) * inverse[:, None]
+        )
+        directions *= reciprocal(np.linalg.norm(directions, axis=0))
+        real[doubtful] = (
+            values[:most][doubtful] > (moments.rounding @ abs(directions)) ** 2
+        )
+    return int(real.sum())

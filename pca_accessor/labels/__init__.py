@@ -1,0 +1,1 @@
+"""The only code that tells pandas from xarray: labels off, and labels back on."""

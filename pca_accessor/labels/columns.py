@@ -1,0 +1,122 @@
+"""Deciding whether a column is a variable, and reading it as numbers."""
+
+import re
+from collections import Counter
+from collections.abc import Hashable
+from decimal import Decimal
+from functools import partial
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pca_accessor.blocks.arrays import Array, Rows
+from pca_accessor.blocks.matrix import Computed, Panel
+
+_SAMPLE = 400
+_LARGE = 2**17
+_NUMBER_TYPES = (Real, Decimal, np.bool_)
+_CURRENCY = r"(?:[$€£¥₹]|[A-Z]{1,2}\$|(?:CHF|EUR|USD|GBP)\s?)"
+_NUMBER_AS_TEXT = re.compile(
+    rf"""['(<>~≤≥]?\s?[-+\u2212]?{_CURRENCY}?\s?[-+\u2212(]?
+    (?: \d{{1,3}} (?P<group>[,.'\u2019_\s]) (?:\d{{2,3}}(?P=group))* \d{{3}}
+        (?:(?!(?P=group))[.,]\d*)?
+      | \d+(?:[.,]\d*)? | [.,]\d+ )
+    (?:[eE][-+]?\d+)?
+    (?:\s?(?:[%‰*]|{_CURRENCY}|°[CF]?|[kmc]?[gml])|\s[a-zµ][a-z/]{{0,3}})?[-)]?""",
+    re.VERBOSE,
+)
+_PLACEHOLDER = re.compile(
+    r"\W*|n\.?/?[ad]\.?|nan|null|none|missing|unknown|#[\w/]+[!?]?", re.IGNORECASE
+)
+
+
+def reason_by_dtype(dtype: Any, name: Hashable) -> str | None:
+    """Return why a dtype makes no variable, "text" if unsure, or None for numbers."""
+    if dtype.kind == "c":
+        raise TypeError(
+            f"{name!r} holds complex numbers, and PCA here is for real ones. Use its "
+            "real and imaginary parts, or its magnitude, as variables."
+        )
+    if isinstance(dtype, pd.CategoricalDtype) or str(dtype).startswith("dictionary"):
+        return "categorical"
+    if dtype.kind in "mM" or isinstance(dtype, pd.PeriodDtype):
+        return "time"
+    return None if dtype.kind in "fiub" or dtype.type is Decimal else "text"
+
+
+def read_column(values: Any, name: Hashable) -> Panel | str:
+    """Return a numpy or pandas array as one column, or the reason to leave it out."""
+    reason = reason_by_dtype(values.dtype, name)
+    if reason == "text":
+        return _read_objects(values, name)
+    if reason is not None:
+        return reason
+    if isinstance(values, np.ndarray):
+        return values[:, None]
+    native = getattr(values.dtype, "numpy_dtype", np.dtype(object))
+    if native.kind != "O" and not values.isna().any():
+        return np.asarray(values.to_numpy(dtype=native))[:, None]
+    if len(values) < _LARGE or native.kind == "O":
+        return _as_floats(values, slice(None), slice(None))
+    return Computed((len(values), 1), partial(_as_floats, values))
+
+
+def _as_floats(values: Any, rows: Rows, columns: slice) -> Array:
+    return np.asarray(values[rows].to_numpy(dtype=float, na_value=np.nan))[:, None]
+
+
+def _read_objects(values: Any, name: Hashable) -> Array | str:
+    sample = _without_gaps(values[:: max(len(values) // _SAMPLE, 1)])
+    if all(isinstance(value, _NUMBER_TYPES) for value in sample):
+        objects = np.asarray(values, dtype=object)
+        missing = pd.isna(objects)
+        types = set(map(type, objects[~missing]))
+        if types == {int} and not missing.any():
+            exact = np.array(objects.tolist())
+            if exact.dtype.kind in "iu":
+                return exact[:, None]
+        if all(issubclass(each, _NUMBER_TYPES) for each in types):
+            return np.where(missing, np.nan, objects).astype(float)[:, None]
+        sample = list(objects[~missing])
+    if any(isinstance(value, complex | np.complexfloating) for value in sample):
+        reason_by_dtype(np.dtype(complex), name)
+    _refuse_numbers_as_text(sample, values, name)
+    dated = hasattr(sample[0], "strftime") or hasattr(sample[0], "total_seconds")
+    return "time" if dated else "text"
+
+
+def _without_gaps(values: Any) -> list[Any]:
+    objects = np.asarray(values, dtype=object)
+    return list(objects[~pd.isna(objects)])
+
+
+def _refuse_numbers_as_text(sample: list[Any], values: Any, name: Hashable) -> None:
+    """Raise if most entries that say anything are numbers, however they are written."""
+    numbers = words = 0
+    for text, count in Counter(map(_as_text, sample)).items():
+        if _NUMBER_AS_TEXT.fullmatch(text):
+            numbers += count
+        elif not _PLACEHOLDER.fullmatch(text):
+            words += count
+        if 2 * words >= len(sample):
+            return
+    if numbers <= words:
+        return
+    entries = pd.Series(_without_gaps(values), dtype=object)
+    unreadable = entries[pd.to_numeric(entries, errors="coerce").isna()]
+    example = (unreadable if len(unreadable) else entries).iloc[0]
+    raise ValueError(
+        f"{name!r} holds numbers stored as text, such as {example!r}. Convert it with "
+        "pd.to_numeric, or read the file with decimal=, thousands= or na_values=. If it "
+        "is a label and no variable, mark it with .astype('category')."
+    )
+
+
+def _as_text(value: Any) -> str:
+    if isinstance(value, bytes):
+        return value.decode("latin-1").strip()
+    if isinstance(value, str):
+        return value.strip()
+    return "0" if isinstance(value, _NUMBER_TYPES) else "other"

@@ -1,0 +1,209 @@
+"""The data variables of a Dataset: which take part, and their values as a matrix."""
+
+import re
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from math import prod
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from pca_accessor.blocks.arrays import ALL, Array, MaybeLazy
+from pca_accessor.blocks.checks import check_integers
+from pca_accessor.blocks.matrix import BLOCK_SIZE, InMemory, Matrix
+from pca_accessor.blocks.wrap import matrix_of
+from pca_accessor.labels.columns import read_column, reason_by_dtype
+from pca_accessor.labels.layout import listing, require_labels
+
+_UNNAMED = "<unnamed>"
+_BOUNDS_NAME = re.compile(r"bounds_.*|.*_(bnds|bounds)")
+
+
+@dataclass
+class Field:
+    """A data variable that takes part."""
+
+    name: Hashable
+    dims: tuple[Hashable, ...]
+    #: The sizes of its dimensions other than the samples', in its own order.
+    features: dict[Hashable, int]
+    attrs: dict[Hashable, Any]
+
+    @property
+    def key(self) -> Hashable:
+        """Its name in the Dataset that `as_dataset` returns."""
+        return _UNNAMED if self.name is None or self.name in self.dims else self.name
+
+
+def as_dataset(data: xr.Dataset | xr.DataArray) -> xr.Dataset:
+    """Return a DataArray as a Dataset of one variable."""
+    if isinstance(data, xr.Dataset):
+        return data
+    key = Field(data.name, data.dims, {}, {}).key
+    return data.drop_vars([key], errors="ignore").to_dataset(name=key)
+
+
+def coordinates_on(coords: xr.Dataset, dims: set[Hashable]) -> xr.Dataset:
+    """Copy the coordinates that lie along no dimensions but `dims`."""
+    others = [
+        name for name, each in coords.variables.items() if not set(each.dims) <= dims
+    ]
+    return coords.drop_vars(others).copy(deep=True)
+
+
+def sort_variables(
+    data: xr.Dataset, samples: Mapping[Hashable, int], reserved: dict[Hashable, str]
+) -> tuple[list[xr.DataArray], dict[Hashable, str]]:
+    """Return the data variables that take part, and why the others do not."""
+    bounds = {
+        str(source[key])
+        for variable in data.variables.values()
+        for source in (variable.attrs, variable.encoding)
+        for key in ("bounds", "climatology")
+        if key in source
+    }
+    arrays, left_out = [], {}
+    for name, array in data.data_vars.items():
+        edges = _BOUNDS_NAME.fullmatch(str(name)) and array.shape[1:] == (2,)
+        found: xr.DataArray | str
+        if name in reserved:
+            found = reserved[name]
+        elif name in bounds or (edges and len(data.data_vars) > 1):
+            found = "cell bounds"
+        elif lacking := [dim for dim in samples if dim not in array.dims]:
+            found = f"not along {listing(lacking)}"
+        else:
+            found = _as_numbers(array)
+        if isinstance(found, str):
+            left_out[name] = found
+        else:
+            arrays.append(found)
+    return arrays, left_out
+
+
+def _as_numbers(array: xr.DataArray) -> xr.DataArray | str:
+    reason = reason_by_dtype(array.dtype, array.name)
+    plain = isinstance(array.dtype, np.dtype)
+    if reason is None and plain:
+        return array
+    if reason is not None and (reason != "text" or array.chunks):
+        return reason
+    column = read_column(
+        array.values.ravel() if plain else pd.array(array.data), array.name
+    )
+    if isinstance(column, str):
+        return column
+    values = column if isinstance(column, np.ndarray) else column.fetch(ALL, ALL)
+    return array.copy(data=values.reshape(array.shape))
+
+
+def aligned(
+    array: xr.DataArray, sizes: Mapping[Hashable, int], coords: xr.Dataset, what: str
+) -> xr.DataArray:
+    """Put the dimensions in `sizes` into the order of `coords`, or name what differs."""
+    for dim, size in sizes.items():
+        if dim not in array.dims:
+            if size > 1:
+                raise ValueError(
+                    f"{what} lacks the dimension {dim!r}. Use the fitted grid."
+                )
+            array = array.expand_dims([dim])
+        if dim in array.indexes and dim in coords.indexes:
+            found = require_labels(
+                coords.indexes[dim], array.indexes[dim], f"{what}'s coordinate {dim!r}"
+            )
+            if len(found) != array.sizes[dim] or (np.diff(found) != 1).any():
+                array = array.isel({dim: found})
+        elif array.sizes[dim] != size:
+            raise ValueError(
+                f"{what} has {array.sizes[dim]} steps along {dim!r}, not {size}. Use the "
+                "fitted grid."
+            )
+    for name, own in coords.coords.items():
+        placed = own.dims and set(own.dims) <= set(sizes) and name not in coords.indexes
+        if placed and name in array.coords and own.dtype.kind == "f":
+            given = array[name].variable
+            if set(given.dims) != set(own.dims) or not np.allclose(
+                given.transpose(*own.dims), own, rtol=1e-6, atol=0, equal_nan=True
+            ):
+                raise ValueError(
+                    f"{what}'s coordinate {name!r} differs. Use the fitted grid."
+                )
+    return array
+
+
+def read_fields(
+    arrays: Sequence[xr.DataArray | None],
+    fields: Sequence[Field],
+    samples: Mapping[Hashable, int],
+) -> Matrix:
+    """Set the fields side by side. One that is None reads as gaps."""
+    n, shaped = prod(samples.values()), []
+    for array, field in zip(arrays, fields, strict=True):
+        dims = {**samples, **field.features}
+        if array is None:
+            shaped.append(np.broadcast_to(np.nan, tuple(dims.values())))
+            continue
+        numbers = _as_numbers(array)
+        if isinstance(numbers, str) or set(array.dims) != set(dims):
+            raise ValueError(f"{field.name!r} must hold numbers along {listing(dims)}.")
+        variable = numbers.variable.transpose(*dims)
+        shaped.append(variable.data if variable.chunks else variable.to_numpy())
+    if not all(prod(field.features.values()) for field in fields):
+        raise ValueError(
+            "A dimension has length zero, so there are no variables. Select some."
+        )
+    checks = [
+        partial(check_integers, name=partial(_name_of, field)) for field in fields
+    ]
+    if all(isinstance(values, np.ndarray) for values in shaped):
+        return InMemory(
+            [
+                check(panel)
+                for values, check in zip(shaped, checks, strict=True)
+                for panel in _panels(values, len(samples))
+            ]
+        )
+    import dask.array as da
+
+    flat = [_flat(da.asarray(values), n, len(samples)) for values in shaped]
+    checked = [
+        each.map_blocks(check, meta=each) if each.dtype.kind in "iu" else each
+        for each, check in zip(flat, checks, strict=True)
+    ]
+    return matrix_of(da.concatenate(checked, axis=1))
+
+
+def _name_of(field: Field, column: int) -> Hashable:
+    return field.key
+
+
+def _flat(values: MaybeLazy, n: int, n_samples: int) -> MaybeLazy:
+    """Reshape a dask array to two dimensions, in chunks no larger than need be."""
+    if values.ndim == 2 and n_samples == 1:
+        return values
+    return values.reshape((n, prod(values.shape[n_samples:])))
+
+
+def _panels(values: Array, n_samples: int) -> list[Array]:
+    """Reshape to two dimensions; in several views, if one would copy a large array."""
+    steps = [
+        (size, stride)
+        for size, stride in zip(
+            values.shape[n_samples:], values.strides[n_samples:], strict=True
+        )
+        if size > 1
+    ]
+    merges = all(outer[1] == inner[0] * inner[1] for outer, inner in pairwise(steps))
+    if merges or values.size < BLOCK_SIZE // 8:
+        return [
+            values.reshape(
+                prod(values.shape[:n_samples]), prod(values.shape[n_samples:])
+            )
+        ]
+    parts = np.moveaxis(values, n_samples, 0)
+    return [panel for part in parts for panel in _panels(part, n_samples)]

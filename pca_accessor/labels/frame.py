@@ -1,0 +1,308 @@
+"""The layout of a pandas DataFrame."""
+
+from collections.abc import Hashable, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from functools import partial, reduce
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from pca_accessor.blocks.arrays import UNSAVED, Array, MaybeLazy, runs
+from pca_accessor.blocks.checks import check_integers
+from pca_accessor.blocks.matrix import InMemory, Panel
+from pca_accessor.labels.columns import read_column
+from pca_accessor.labels.hosts import frame_blocks
+from pca_accessor.labels.layout import (
+    ROWS,
+    VARIABLES,
+    Axis,
+    Labelled,
+    Layout,
+    Table,
+    find_labels,
+    listing,
+    locate_label,
+    require_labels,
+)
+
+_COPY_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
+
+
+@dataclass
+class FrameLayout(Layout):
+    """Rows are the index, and variables are the numeric columns."""
+
+    index: pd.Index
+    columns: pd.Index
+    left_out: dict[Hashable, str] = field(default_factory=dict)
+    #: The input, for looking up a column by name.
+    context: Any = field(default=None, metadata=UNSAVED)
+    attrs: dict[Hashable, Any] = field(default_factory=dict)
+
+    def label(
+        self, values: MaybeLazy, axes: Sequence[Axis], name: str, units: bool = False
+    ) -> Labelled:
+        """Return a Series, or a DataFrame whose columns are the last axis."""
+        own = {ROWS: self.index, VARIABLES: self.columns}
+        indexes = [(a if isinstance(a, pd.Index) else own[a]).view() for a in axes]
+        if len(indexes) == 1:
+            return pd.Series(values, indexes[0], name=name, copy=False)
+        if len(indexes) > 2:
+            values = values.reshape(-1, values.shape[-1])
+        return pd.DataFrame(
+            values, reduce(product_index, indexes[:-1]), indexes[-1], copy=False
+        )
+
+    def label_data(self, values: MaybeLazy) -> Labelled:
+        """Return a DataFrame with the input's labels and attrs."""
+        frame = self.label(values, [ROWS, VARIABLES], "")
+        frame.attrs = deepcopy(self.attrs)
+        return frame
+
+    def hand_out(self, kept: Labelled) -> Labelled:
+        """Let pandas put off the copy until somebody writes to it, where it can."""
+        return kept.copy(deep=not _COPY_ON_WRITE)
+
+    @property
+    def row_index(self) -> pd.Index:
+        """The input's index."""
+        return self.index.view()
+
+    @property
+    def variable_index(self) -> pd.Index:
+        """The labels of the numeric columns."""
+        return self.columns.view()
+
+    def variable_labels(self, positions: Array) -> list[Hashable]:
+        """Return the labels of some columns."""
+        return list(self.columns[positions])
+
+    def whole_variables(self, mask: Array) -> list[Hashable]:
+        """Return the labels of the masked columns."""
+        return list(self.columns[mask])
+
+    def locate(self, label: Any) -> int:
+        """Return the position of a column."""
+        return locate_label(self.columns, label, "variables")
+
+    def take_rows(self, positions: Array) -> Self:
+        """Return the layout of some rows."""
+        index = self.index[_as_slice(positions)]
+        context = None if self.context is None else _Rows(self.context, positions)
+        return replace(self, index=index, context=context)
+
+    def match(self, new: Any, needed: Array) -> Table:
+        """Read the same columns from another frame."""
+        if is_dask_frame(new):
+            from pca_accessor.labels.dask_frame import match_partitions
+
+            return match_partitions(self, new, needed)
+        new = _require_frame(new)
+        matrix = read_matching(new, self.columns, needed, "The new data")
+        kept = new.copy(deep=False)
+        layout = FrameLayout(new.index.view(), self.columns, {}, kept, kept.attrs)
+        return Table(layout, matrix)
+
+    def match_scores(self, scores: Any, components: pd.Index) -> Table:
+        """Read the components' columns from a frame of scores."""
+        as_data = FrameLayout(self.index, components)
+        table = as_data.match(scores, np.ones(len(components), dtype=bool))
+        assert isinstance(table.layout, FrameLayout)
+        layout = replace(table.layout, columns=self.columns, attrs=self.attrs)
+        return Table(layout, table.matrix)
+
+    def match_rows(self, other: Any) -> tuple[Table, Array]:
+        """Read a Series or another frame, whose rows are matched by label."""
+        other = (
+            other.to_frame() if isinstance(other, pd.Series) else _require_frame(other)
+        )
+        return read_frame(other), find_labels(
+            other.index, self.row_index, "The fitted index"
+        )
+
+    def row_values(self, key: Any) -> "pd.Series[Any]":
+        """Return a column, an index level, or an array matched to the rows."""
+        index = self.row_index
+        if isinstance(key, pd.Series):
+            found = require_labels(index, key.index, "The Series")
+            return key.iloc[found].set_axis(index)
+        if isinstance(key, np.ndarray | list | pd.Index | pd.Categorical):
+            if np.shape(key) != (len(index),):
+                raise ValueError(f"Give one value for each of the {len(index):,} rows.")
+            return pd.Series(key, index)
+        if not isinstance(key, Hashable):
+            raise TypeError(
+                f"Give a column name or a Series, not {type(key).__name__}."
+            )
+        if self.context is not None and key in self.context.columns:
+            column: pd.Series[Any] = self.context[key]
+            return column
+        if key in index.names:
+            return index.get_level_values(index.names.index(key)).to_series(index)
+        hint = (
+            "A saved result holds no data, so pass"
+            if self.context is None
+            else "Or pass"
+        )
+        raise ValueError(f"There is no column {key!r} in the data. {hint} a Series.")
+
+
+@dataclass
+class _Rows:
+    """Some rows of a frame, which are taken only when a column is asked for."""
+
+    frame: Any
+    positions: Array
+
+    @property
+    def columns(self) -> Any:
+        return self.frame.columns
+
+    def __getitem__(self, key: Hashable) -> Any:
+        return self.frame[key].iloc[self.positions]
+
+
+def is_dask_frame(data: object) -> bool:
+    """Recognise a dask DataFrame without importing dask."""
+    return hasattr(type(data), "map_partitions") and hasattr(type(data), "iloc")
+
+
+def read_frame(
+    frame: pd.DataFrame,
+    columns: Sequence[Hashable] | None = None,
+    reserved: dict[Hashable, str] | None = None,
+) -> Table:
+    """Read the numeric ones of `columns`, except those `reserved` for something else."""
+    labels = frame.columns
+    _require_unique(labels)
+    positions = np.arange(len(labels))
+    if columns is not None:
+        positions = np.array(
+            [labels.get_loc(label) for label in dict.fromkeys(columns)], int
+        )
+    left_out = {key: why for key, why in (reserved or {}).items() if key in labels}
+    for label in left_out:
+        positions = positions[positions != labels.get_loc(label)]
+    panels, reasons = _panels(frame, positions)
+    if reasons:
+        left_out = {labels[at]: why for at, why in reasons.items()} | left_out
+        positions = positions[~np.isin(positions, list(reasons))]
+    if not panels:
+        raise ValueError(no_variables(left_out))
+    # Under pandas 3 the shallow copy also shields the data from the user's edits.
+    context = frame.copy(deep=False)
+    kept = labels.view() if columns is None and not left_out else labels[positions]
+    layout = FrameLayout(frame.index.view(), kept, left_out, context, context.attrs)
+    return Table(layout, InMemory(panels))
+
+
+def read_matching(
+    frame: pd.DataFrame, wanted: pd.Index, needed: Array, what: str
+) -> InMemory:
+    """Read the `wanted` columns. One that is not `needed` and not there reads as gaps."""
+    if not frame.columns.is_unique:
+        frame = frame.loc[:, frame.columns.isin(wanted)]
+        _require_unique(frame.columns)
+    require_labels(wanted[needed], frame.columns, what)
+    positions = find_labels(wanted, frame.columns, what)
+    panels: list[Panel] = []
+    for run in runs(np.diff(positions >= 0)):
+        if positions[run.start] < 0:
+            panels.append(np.broadcast_to(np.nan, (len(frame), run.stop - run.start)))
+            continue
+        found, reasons = _panels(frame, positions[run])
+        if reasons:
+            names = listing(frame.columns[list(reasons)])
+            raise ValueError(
+                f"{what} has no numbers in {names}. Convert with pd.to_numeric."
+            )
+        panels += found
+    return InMemory(panels)
+
+
+def no_variables(left_out: dict[Hashable, str]) -> str:
+    """Word the error for an input without variables."""
+    if not left_out:
+        return "There are no columns or data variables to analyse."
+    return (
+        f"There is no numeric column or data variable to analyse: {listing(left_out)} "
+        f"cannot take part ({'; '.join(dict.fromkeys(left_out.values()))}). Convert numbers "
+        "with pd.to_numeric, or check the separator and header that the file was read with."
+    )
+
+
+def _panels(
+    frame: pd.DataFrame, positions: Array
+) -> tuple[list[Panel], dict[int, str]]:
+    """Return views of the numeric columns among `positions`, and why others are not."""
+    panels: list[Panel] = []
+    reasons: dict[int, str] = {}
+    if not len(positions):
+        return panels, reasons
+    arrays, which, where = frame_blocks(frame)
+    which, where = which[positions], where[positions]
+
+    def name(run: slice, column: int) -> Hashable:
+        label: Hashable = frame.columns[positions[run.start + column]]
+        return label
+
+    for run in runs((which[1:] != which[:-1]) | (where[1:] != where[:-1] + 1)):
+        array, first = arrays[which[run.start]], where[run.start]
+        if isinstance(array, np.ndarray) and array.dtype.kind in "fiub":
+            panel = array[first : first + run.stop - run.start].T
+            panels.append(check_integers(panel, partial(name, run)))
+            continue
+        for i in range(run.stop - run.start):
+            column = read_column(
+                array[first + i] if array.ndim == 2 else array, name(run, i)
+            )
+            if isinstance(column, str):
+                reasons[int(positions[run.start + i])] = column
+            else:
+                own = slice(run.start + i, None)
+                panels.append(check_integers(column, partial(name, own)))
+    return panels, reasons
+
+
+def _require_frame(data: Any) -> pd.DataFrame:
+    if not isinstance(data, pd.DataFrame):
+        raise TypeError(
+            f"This result was fitted on a DataFrame, so it needs one, not "
+            f"{type(data).__name__}. For a single row, use df.loc[[label]]."
+        )
+    return data
+
+
+def _require_unique(columns: pd.Index) -> None:
+    if not columns.is_unique:
+        raise ValueError(
+            f"The column label {listing(columns[columns.duplicated()].unique())} is a "
+            "duplicate. Rename or drop columns so that each label occurs once."
+        )
+
+
+def _as_slice(positions: Array) -> Any:
+    """Return evenly spaced positions as a slice, which keeps an index's frequency."""
+    steps = np.diff(positions)
+    if len(steps) and steps[0] > 0 and (steps == steps[0]).all():
+        return slice(positions[0], positions[-1] + 1, steps[0])
+    return positions
+
+
+def product_index(outer: pd.Index, inner: pd.Index) -> pd.Index:
+    """Pair every outer label with every inner one, keeping all their levels."""
+    left, right = (
+        index
+        if isinstance(index, pd.MultiIndex)
+        else pd.MultiIndex.from_arrays([index])
+        for index in (outer, inner)
+    )
+    return pd.MultiIndex(
+        [*left.levels, *right.levels],
+        [np.repeat(codes, len(right)) for codes in left.codes]
+        + [np.tile(codes, len(left)) for codes in right.codes],
+        names=[*left.names, *right.names],
+        verify_integrity=False,
+    )

@@ -1,0 +1,407 @@
+"""The layout of an xarray Dataset. A DataArray is a Dataset of one variable."""
+
+import dataclasses
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from math import prod
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from pca_accessor.blocks.arrays import UNSAVED, Array, MaybeLazy
+from pca_accessor.labels.fields import (
+    Field,
+    aligned,
+    as_dataset,
+    coordinates_on,
+    read_fields,
+    sort_variables,
+)
+from pca_accessor.labels.frame import no_variables
+from pca_accessor.labels.layout import (
+    ROWS,
+    VARIABLES,
+    Axis,
+    Labelled,
+    Layout,
+    Table,
+    UnknownLabelError,
+    find_labels,
+    listing,
+    locate_label,
+    require_labels,
+)
+
+
+@dataclass
+class GridLayout(Layout):
+    """Rows run over the sample dimensions; variables over each field's other ones."""
+
+    samples: dict[Hashable, int]
+    fields: list[Field]
+    #: The input's coordinates, as a Dataset without data variables.
+    coords: xr.Dataset
+    attrs: dict[Hashable, Any]
+    is_array: bool
+    left_out: dict[Hashable, str]
+    #: The input, for looking up a data variable by name.
+    context: xr.Dataset | None = dataclasses.field(default=None, metadata=UNSAVED)
+
+    @property
+    def features(self) -> dict[Hashable, int]:
+        """The sizes of the dimensions that any field has besides the samples'."""
+        return {d: size for field in self.fields for d, size in field.features.items()}
+
+    def spans(self) -> Iterator[tuple[Field, slice]]:
+        """Yield each field with its columns of the matrix."""
+        start = 0
+        for field in self.fields:
+            yield field, slice(start, start := start + prod(field.features.values()))
+
+    def label(
+        self, values: MaybeLazy, axes: Sequence[Axis], name: str, units: bool = False
+    ) -> Labelled:
+        """Return the input's type if an axis is the variables, else a DataArray."""
+        if not any(axis is VARIABLES for axis in axes):
+            return self._array(values, axes, None).rename(name)
+        at = [axis is VARIABLES for axis in axes].index(True)
+        arrays = {}
+        for field, span in self.spans():
+            array = self._array(values[(slice(None),) * at + (span,)], axes, field)
+            if units and "units" in field.attrs:
+                array.attrs["units"] = field.attrs["units"]
+            arrays[field.name] = array
+        return array.rename(name) if self.is_array else xr.Dataset(arrays)
+
+    def label_data(self, values: MaybeLazy) -> Labelled:
+        """Return the values with the input's type, dimensions, names and attrs."""
+        arrays = {}
+        for field, span in self.spans():
+            array = self._array(values[:, span], [ROWS, VARIABLES], field).rename(
+                field.name
+            )
+            if set(array.dims) == set(field.dims):
+                array = array.transpose(*field.dims)
+            arrays[field.name] = array.assign_attrs(deepcopy(field.attrs))
+        if self.is_array:
+            return arrays[self.fields[0].name]
+        return xr.Dataset(arrays, attrs=deepcopy(self.attrs))
+
+    def dimension_for(self, name: Hashable) -> Hashable:
+        """Return `name`, with a prefix if a variable or feature dimension has it."""
+        taken = {*self.features, *(field.name for field in self.fields)}
+        if name == "component":
+            taken |= {*self.samples, *self.coords.coords}
+        return f"pca_{name}" if name in taken else name
+
+    def _array(
+        self, values: MaybeLazy, axes: Sequence[Axis], field: Field | None
+    ) -> xr.DataArray:
+        sizes: dict[Hashable, int] = {}
+        added: dict[Hashable, pd.Index] = {}
+        for axis in axes:
+            if isinstance(axis, pd.Index):
+                dim = self.dimension_for("group" if axis.name is None else axis.name)
+                dim = f"other_{dim}" if dim in added else dim
+                sizes[dim], added[dim] = len(axis), axis
+            else:
+                sizes |= field.features if field and axis is VARIABLES else self.samples
+        shaped = values.reshape(tuple(sizes.values()))
+        own = coordinates_on(self.coords, set(sizes) - set(added))
+        clashing = [name for index in added.values() for name in index.names]
+        own = own.drop_vars(clashing, errors="ignore")
+        array = xr.DataArray(shaped, own.coords, tuple(sizes))
+        if field is not None:
+            # The new dimensions stand where the sample dimensions stood.
+            at = next(
+                (i for i, d in enumerate(field.dims) if d not in field.features), 0
+            )
+            features = list(field.features)
+            array = array.transpose(*features[:at], ..., *features[at:])
+        for dim, index in added.items():
+            if isinstance(index, pd.MultiIndex):
+                levels = xr.Coordinates.from_pandas_multiindex(index, dim)
+                array = array.assign_coords(levels).unstack(dim)
+            else:
+                array = array.assign_coords({dim: _storable(index)})
+        return array
+
+    def _index(self, sizes: Mapping[Hashable, int]) -> pd.Index:
+        indexes = [
+            self.coords.indexes[d]
+            if d in self.coords.indexes
+            else pd.RangeIndex(n, name=d)
+            for d, n in sizes.items()
+        ]
+        if len(indexes) == 1:
+            return pd.Index.view(indexes[0])
+        flat = [index.to_flat_index() for index in indexes]
+        return (
+            pd.MultiIndex.from_product(flat, names=list(sizes))
+            if flat
+            else pd.RangeIndex(1)
+        )
+
+    @property
+    def row_index(self) -> pd.Index:
+        """The sample coordinate, or the product of several."""
+        return self._index(self.samples)
+
+    @property
+    def variable_index(self) -> pd.Index:
+        """The cells' coordinates if there is one field, else a name for each."""
+        if len(self.fields) == 1 and self.features:
+            return self._index(self.features)
+        count = sum(span.stop - span.start for _, span in self.spans())
+        return pd.Index(self.variable_labels(np.arange(count)), tupleize_cols=False)
+
+    def variable_labels(self, positions: Array) -> list[Hashable]:
+        """Name each variable by its field and coordinates."""
+        labels: dict[int, Hashable] = {}
+        for field, span in self.spans():
+            own = positions[(positions >= span.start) & (positions < span.stop)]
+            if not field.features:
+                labels |= dict.fromkeys(own.tolist(), field.name)
+                continue
+            places = np.unravel_index(own - span.start, tuple(field.features.values()))
+            parts = [
+                [f"{dim}={value}" for value in self._index({dim: size})[at].astype(str)]
+                for (dim, size), at in zip(field.features.items(), places, strict=True)
+            ]
+            prefix = "" if len(self.fields) == 1 else f"{field.name}: "
+            names = (prefix + ", ".join(cell) for cell in zip(*parts, strict=True))
+            labels |= dict(zip(own.tolist(), names, strict=True))
+        return [labels[position] for position in positions.tolist()]
+
+    def whole_variables(self, mask: Array) -> list[Hashable]:
+        """Return the data variables whose cells are all masked."""
+        return [field.name for field, span in self.spans() if mask[span].all()]
+
+    def locate(self, label: Any) -> int:
+        """Find a cell from a dict of coordinates, a data variable's name, or both."""
+        name, place = None, label
+        if (
+            isinstance(label, tuple)
+            and len(label) == 2
+            and isinstance(label[1], Mapping)
+        ):
+            name, place = label
+        elif not isinstance(label, Mapping):
+            return locate_label(self.variable_index, label, "variables")
+        for field, span in self.spans():
+            sizes = field.features
+            long = {dim for dim, size in sizes.items() if size > 1}
+            if name in (None, field.name) and long <= set(place) <= set(sizes):
+                at = [
+                    _nearest(self._index({d: n}), place.get(d))
+                    for d, n in sizes.items()
+                ]
+                return int(span.start + np.ravel_multi_index(at, tuple(sizes.values())))
+        raise UnknownLabelError(
+            f"{label!r} does not pick out one cell. Give a dict with a value for each of "
+            f"{listing(self.features)}, or (name, dict) to choose the data variable too."
+        )
+
+    def take_rows(self, positions: Array) -> Self:
+        """Return the layout of some rows. Several sample dimensions become one."""
+        samples = self.samples
+
+        def take(data: xr.Dataset, dim: Hashable) -> xr.Dataset:
+            if len(samples) > 1:
+                bare = {
+                    d: np.arange(n) for d, n in samples.items() if d not in data.coords
+                }
+                data = data.assign_coords(bare).stack({dim: list(samples)})
+            return data.isel({dim: positions}, missing_dims="ignore")
+
+        dim = "sample" if len(samples) > 1 else next(iter(samples))
+        context = self.context
+        if context is not None:
+            small = [
+                k for k, v in context.data_vars.items() if set(v.dims) <= set(samples)
+            ]
+            context = take(context[small], dim)
+        coords = take(self.coords, dim)
+        return replace(
+            self, samples={dim: len(positions)}, coords=coords, context=context
+        )
+
+    def match(self, new: Any, needed: Array) -> Table:
+        """Read the same fields, on the same grid, from another object."""
+        data = self._dataset_of(new)
+        arrays: list[xr.DataArray | None] = []
+        for field, span in self.spans():
+            if field.key in data.data_vars:
+                arrays.append(
+                    aligned(
+                        data[field.key], field.features, self.coords, "The new data"
+                    )
+                )
+            elif needed[span].any():
+                raise ValueError(
+                    f"The new data lacks the data variable {field.name!r}. Add it."
+                )
+            else:
+                arrays.append(None)
+        given = [
+            (f, a) for f, a in zip(self.fields, arrays, strict=True) if a is not None
+        ]
+        field, first = given[0]
+        samples = {
+            d: size for d, size in first.sizes.items() if d not in field.features
+        }
+        fields = [
+            replace(f, dims=a.dims, attrs=dict(a.attrs)) if a is not None else f
+            for f, a in zip(self.fields, arrays, strict=True)
+        ]
+        layout = replace(
+            self._with_samples(samples, first), fields=fields, attrs=dict(data.attrs)
+        )
+        return Table(layout, read_fields(arrays, fields, samples))
+
+    def _dataset_of(self, new: Any) -> xr.Dataset:
+        if not isinstance(new, xr.Dataset | xr.DataArray):
+            raise TypeError(
+                "This result was fitted on xarray data, so it needs a Dataset or a "
+                f"DataArray, not {type(new).__name__}."
+            )
+        if isinstance(new, xr.DataArray) and len(self.fields) == 1:
+            new = new.rename(self.fields[0].name)
+        return as_dataset(new)
+
+    def _with_samples(self, samples: dict[Hashable, int], source: xr.DataArray) -> Self:
+        rows = coordinates_on(source.coords.to_dataset(), set(samples))
+        grid = coordinates_on(self.coords, set(self.features))
+        rows = rows.drop_vars([k for k in rows.coords if k in grid and grid[k].ndim])
+        return replace(
+            self, samples=samples, coords=grid.assign_coords(rows.coords), context=None
+        )
+
+    def match_scores(self, scores: Any, components: pd.Index) -> Table:
+        """Read a DataArray of scores."""
+        dim = self.dimension_for(components.name)
+        if not isinstance(scores, xr.DataArray) or dim not in scores.indexes:
+            raise TypeError(f"Scores must be a DataArray with the coordinate {dim!r}.")
+        scores = scores.isel(
+            {dim: require_labels(components, scores.indexes[dim], "scores")}
+        )
+        samples = {d: size for d, size in scores.sizes.items() if d != dim}
+        field = Field("scores", scores.dims, {dim: len(components)}, {})
+        return Table(
+            self._with_samples(samples, scores), read_fields([scores], [field], samples)
+        )
+
+    def match_rows(self, other: Any) -> tuple[Table, Array]:
+        """Read other fields along the same sample dimensions."""
+        if isinstance(other, pd.Series | pd.DataFrame) and len(self.samples) == 1:
+            other = other.rename_axis(index=list(self.samples)).to_xarray()
+        if not isinstance(other, xr.Dataset | xr.DataArray):
+            raise TypeError(
+                f"Give a Dataset or a DataArray, not {type(other).__name__}."
+            )
+        table = read_grid(other, list(self.samples))
+        rows = np.zeros((), dtype=int)
+        for dim, size in self.samples.items():
+            found = np.arange(size)
+            if dim in other.indexes and dim in self.coords.indexes:
+                found = find_labels(
+                    other.indexes[dim], self.coords.indexes[dim], repr(dim)
+                )
+            elif other.sizes[dim] != size:
+                raise ValueError(
+                    f"{dim!r} has no labels to match, so it needs {size} steps."
+                )
+            before = rows[..., None]
+            rows = np.where((before < 0) | (found < 0), -1, before * size + found)
+        return table, rows.ravel()
+
+    def row_values(self, key: Any) -> "pd.Series[Any]":
+        """Return a coordinate, a data variable, or a DataArray matched to the rows."""
+        if isinstance(key, pd.Series) and len(self.samples) == 1:
+            key = key.rename_axis(index=list(self.samples)).to_xarray()
+        elif isinstance(key, np.ndarray | list) and np.shape(key) == (
+            *self.samples.values(),
+        ):
+            key = xr.DataArray(key, dims=list(self.samples))
+        elif isinstance(key, Hashable):
+            try:
+                key = (self.coords if self.context is None else self.context)[key]
+            except KeyError:
+                raise ValueError(
+                    f"There is no {key!r} in the data. Pass a DataArray."
+                ) from None
+        if not isinstance(key, xr.DataArray):
+            raise TypeError(
+                f"Give a name or a DataArray along {listing(self.samples)}."
+            )
+        if beyond := [dim for dim in key.dims if dim not in self.samples]:
+            raise ValueError(
+                f"Values for rows must lie along {listing(self.samples)}, but these lie along "
+                f"{listing(beyond)}. To weight variables, pass variable_weights=."
+            )
+        sizes = {dim: self.samples[dim] for dim in key.dims}
+        matched = aligned(key, sizes, self.coords, "The DataArray").variable
+        values = matched.set_dims(self.samples).to_numpy().ravel()
+        return pd.Series(values, self.row_index, name=key.name)
+
+
+def read_grid(
+    data: xr.Dataset | xr.DataArray,
+    dim: Any,
+    reserved: dict[Hashable, str] | None = None,
+) -> Table:
+    """Read the numeric fields along the sample dimensions, except those `reserved`."""
+    dataset = as_dataset(data)
+    samples = {d: dataset.sizes[d] for d in _sample_dimensions(dataset, dim)}
+    arrays, left_out = sort_variables(dataset, samples, reserved or {})
+    if not arrays:
+        raise ValueError(no_variables(left_out))
+    is_array = isinstance(data, xr.DataArray)
+    fields = [
+        Field(
+            data.name if isinstance(data, xr.DataArray) else array.name,
+            array.dims,
+            {d: size for d, size in array.sizes.items() if d not in samples},
+            deepcopy(array.attrs),
+        )
+        for array in arrays
+    ]
+    coords = dataset.coords.to_dataset().copy(deep=True)
+    attrs = {} if is_array else deepcopy(dataset.attrs)
+    layout = GridLayout(
+        samples, fields, coords, attrs, is_array, left_out, dataset.copy()
+    )
+    return Table(layout, read_fields(arrays, fields, samples))
+
+
+def _sample_dimensions(data: xr.Dataset, dim: Any) -> list[Hashable]:
+    dims = list(data.sizes)
+    if dim is None:
+        if len(dims) == 1 or "time" in dims:
+            return dims if len(dims) == 1 else ["time"]
+        raise ValueError(f"Say which of {listing(dims)} holds the samples, with dim=.")
+    chosen = list(dim) if isinstance(dim, list | tuple) and dim not in dims else [dim]
+    if not chosen or len(set(chosen)) < len(chosen) or not set(chosen) <= set(dims):
+        raise ValueError(
+            f"dim={dim!r} must name one or more of {listing(dims)}, once each."
+        )
+    return chosen
+
+
+def _storable(index: pd.Index) -> Any:
+    """Return labels in a form that xarray can index and, if possible, write."""
+    return index if isinstance(index, xr.CFTimeIndex) else np.asarray(index)
+
+
+def _nearest(index: pd.Index, value: Any) -> int:
+    """Find a coordinate value; a float goes to the nearest cell within the grid."""
+    if value is None:
+        return 0
+    if index.dtype.kind == "f" and isinstance(value, int | float | np.number):
+        distances = np.abs(index.to_numpy() - value)
+        if distances.min() <= np.abs(np.diff(index)).max(initial=1e-6 * abs(value)):
+            return int(distances.argmin())
+    return locate_label(index, value, f"values of {index.name!r}")

@@ -1,0 +1,135 @@
+"""Every private attribute of pandas and xarray that this library reads.
+
+`tests/test_hosts.py` says what each must do, and fails first when a host changes.
+"""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from xarray.core import groupby as xarray_groupby
+
+from pca_accessor.blocks.arrays import Array
+
+try:
+    from xarray.computation import rolling as xarray_rolling
+except ImportError:  # Before xarray 2025.3
+    from xarray.core import rolling as xarray_rolling  # type: ignore[attr-defined,no-redef]
+
+_typing = pd.api.typing
+
+PANDAS_GROUPS = (_typing.DataFrameGroupBy,)
+PANDAS_WINDOWS = (
+    _typing.Rolling,
+    _typing.Expanding,
+    _typing.ExponentialMovingWindow,
+    _typing.Window,
+)
+XARRAY_GROUPS = (xarray_groupby.GroupBy,)
+XARRAY_WINDOWS = (xarray_rolling.Rolling,)
+
+
+def frame_blocks(frame: Any) -> tuple[list[Any], Array, Array]:
+    """Return a frame's own arrays, and each column's array and row in it.
+
+    `to_numpy` would copy a frame of several arrays, and columns one by one are slow.
+    """
+    manager = frame._mgr
+    return [block.values for block in manager.blocks], manager.blknos, manager.blklocs
+
+
+def selected_columns(host: Any, dropped: Any = ()) -> list[Hashable] | None:
+    """Return the columns that a groupby or window works on, or None for all."""
+    if not isinstance(host.obj, pd.DataFrame) or not pd.api.types.is_list_like(
+        [] if host._selection is None else host._selection
+    ):
+        raise TypeError(
+            "PCA needs several columns. Select them with a list: [['a', 'b']]."
+        )
+    if host._selection is None and not len(dropped):
+        return None
+    chosen = host.obj.columns if host._selection is None else host._selection
+    return [label for label in chosen if label not in dropped]
+
+
+def _input_order(grouper: Any, keys: Any = None) -> Array | None:
+    """Undo the sort that a lone `pd.Grouper` applies to the grouped frame."""
+    indexer = getattr(grouper, "indexer", getattr(keys, "_indexer", None))
+    return None if indexer is None else np.argsort(indexer)
+
+
+def pandas_groups(grouped: Any) -> tuple[pd.DataFrame, Any, Array, pd.Index]:
+    """Return the frame in its own order, the selected columns, codes and group labels."""
+    frame, grouper = grouped.obj, grouped._grouper
+    codes = grouper.ids if hasattr(type(grouper), "ids") else grouper.group_info[0]
+    if (order := _input_order(grouper, grouped.keys)) is not None:
+        frame, codes = frame.take(order), codes[order]
+    columns = selected_columns(grouped, grouped.exclusions)
+    return frame, columns, np.array(codes), grouper.result_index.copy()
+
+
+def xarray_groups(grouped: Any) -> tuple[Any, list[Hashable], xr.DataArray, pd.Index]:
+    """Return the grouped object, the keys' names, the codes and the group labels."""
+    groupers = grouped.groupers
+    levels = [grouper.full_index.rename(grouper.name) for grouper in groupers]
+    labels = levels[0] if len(levels) == 1 else pd.MultiIndex.from_product(levels)
+    keys = [grouper.group.name for grouper in groupers]
+    return grouped._original_obj, keys, grouped.encoded.codes, labels
+
+
+@dataclass
+class PandasWindows:
+    """A pandas window, with a bound for every row whatever its step."""
+
+    frame: pd.DataFrame
+    columns: list[Hashable] | None
+    starts: Array
+    stops: Array
+    min_periods: int
+    #: For a panel: the rows of `frame`, group after group, and the groups' sizes.
+    order: Array | None
+    sizes: Array
+    keys: list[Hashable]
+    #: For `ewm`: the centre of mass, and each row's time in half-lives if it has one.
+    com: float | None
+    times: Array | None
+
+
+def pandas_windows(window: Any) -> PandasWindows:
+    """Take a rolling, expanding or exponential window apart."""
+    on = window.on
+    columns = selected_columns(
+        window, [] if on is None or isinstance(on, pd.Index) else [on]
+    )
+    frame, order, sizes = window.obj, None, np.array([len(window.obj)])
+    keys = []
+    if (grouper := getattr(window, "_grouper", None)) is not None and len(frame):
+        keys = list(grouper.indices)
+        groups = [np.asarray(rows, dtype=np.intp) for rows in grouper.indices.values()]
+        order, sizes = np.concatenate(groups), np.array([len(rows) for rows in groups])
+        if (restore := _input_order(grouper)) is not None:
+            frame, order = frame.take(restore), np.argsort(restore)[order]
+    indexer = window._get_window_indexer()
+    min_periods = (
+        indexer.window_size if window.min_periods is None else window.min_periods
+    )
+    com = times = None
+    if isinstance(window, _typing.ExponentialMovingWindow):
+        exponential: Any = window
+        com = float(exponential._com)
+        if exponential.times is not None:
+            times = np.concatenate([[0.0], np.cumsum(exponential._deltas)])
+        starts, stops = (
+            np.repeat(sizes.cumsum() - sizes, sizes),
+            np.arange(sizes.sum()) + 1,
+        )
+    else:
+        starts, stops = indexer.get_window_bounds(
+            int(sizes.sum()), min_periods, window.center, window.closed, None
+        )
+    return PandasWindows(
+        frame, columns, starts, stops, min_periods, order, sizes, keys, com, times
+    )

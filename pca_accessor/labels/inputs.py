@@ -1,0 +1,174 @@
+"""Reading whatever `.pca` was called on: a table, its groups or its windows."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from pca_accessor.blocks.arrays import Array
+from pca_accessor.fitting.windowing import Decay, Windows
+from pca_accessor.labels import hosts
+from pca_accessor.labels.frame import is_dask_frame, read_frame
+from pca_accessor.labels.grid import GridLayout, read_grid
+from pca_accessor.labels.layout import Layout, Table, listing
+from pca_accessor.labels.weights import row_weights
+
+GROUPS = hosts.PANDAS_GROUPS + hosts.XARRAY_GROUPS
+WINDOWS = hosts.PANDAS_WINDOWS + hosts.XARRAY_WINDOWS
+
+
+@dataclass
+class Groups:
+    """The position in `labels` of each row's group, or -1."""
+
+    codes: Array
+    labels: pd.Index
+
+    @property
+    def sizes(self) -> Array:
+        """The number of rows in each group."""
+        return np.bincount(self.codes + 1, minlength=len(self.labels) + 1)[1:]
+
+    def observed(self) -> "Groups":
+        """Drop the groups without rows, such as unused categories and empty bins."""
+        kept = self.sizes > 0
+        if kept.all():
+            return self
+        return Groups(np.append(kept.cumsum() - 1, -1)[self.codes], self.labels[kept])
+
+
+def read_table(
+    data: Any,
+    weights: Any,
+    dim: Any,
+    columns: Sequence[Hashable] | None = None,
+    keys: Sequence[Hashable] = (),
+) -> Table:
+    """Read a frame, Dataset or DataArray, with its row weights."""
+    reserved = dict.fromkeys(keys, "group key")
+    if weights is not None and isinstance(weights, str | int | tuple | np.generic):
+        reserved[weights] = "row weights"
+    if isinstance(data, xr.Dataset | xr.DataArray):
+        table = read_grid(data, dim, reserved)
+    elif not isinstance(data, pd.DataFrame) and not is_dask_frame(data):
+        raise TypeError(
+            "PCA needs a DataFrame, Dataset or DataArray, or its groupby or window, not "
+            f"{type(data).__name__}. Wrap an array with pd.DataFrame(array)."
+        )
+    elif dim is not None:
+        raise TypeError(
+            f"dim={dim!r} is for xarray. A DataFrame's samples are its rows."
+        )
+    elif isinstance(data, pd.DataFrame):
+        table = read_frame(data, columns, reserved)
+    else:
+        from pca_accessor.labels.dask_frame import read_partitions
+
+        return read_partitions(data, weights)
+    if weights is not None:
+        table.matrix.weights = row_weights(table.layout, weights)
+    return table
+
+
+def read_groups(grouped: Any, weights: Any, dim: Any) -> tuple[Table, Groups]:
+    """Read the ungrouped data, and the host's groups of its rows."""
+    if isinstance(grouped, hosts.PANDAS_GROUPS):
+        frame, columns, codes, labels = hosts.pandas_groups(grouped)
+        return read_table(frame, weights, dim, columns), Groups(codes, labels)
+    _require_groups(grouped)
+    data, keys, placed, labels = hosts.xarray_groups(grouped)
+    if dim is None and ("time" in placed.dims or "time" not in data.dims):
+        dim = list(placed.dims)
+    table = read_table(data, weights, dim, keys=keys)
+    return table, Groups(_row_codes(table.layout, placed), labels)
+
+
+def match_groups(layout: Layout, grouped: Any, needed: Array) -> tuple[Table, Groups]:
+    """Read new grouped rows of the fitted variables."""
+    if isinstance(grouped, hosts.PANDAS_GROUPS):
+        frame, _, codes, labels = hosts.pandas_groups(grouped)
+        return layout.match(frame, needed), Groups(codes, labels)
+    _require_groups(grouped)
+    data, _, placed, labels = hosts.xarray_groups(grouped)
+    table = layout.match(data, needed)
+    return table, Groups(_row_codes(table.layout, placed), labels)
+
+
+def _require_groups(grouped: Any) -> None:
+    if not isinstance(grouped, GROUPS):
+        raise TypeError(
+            f"This needs grouped data, such as df.groupby(key), not {type(grouped).__name__}."
+        )
+
+
+def _row_codes(layout: Layout, codes: xr.DataArray) -> Array:
+    assert isinstance(layout, GridLayout)
+    if beyond := [dim for dim in codes.dims if dim not in layout.samples]:
+        raise ValueError(
+            f"The groups lie along {listing(beyond)}, but the samples along "
+            f"{listing(layout.samples)}. Group by a key on the sample dimensions, or set dim=."
+        )
+    return codes.variable.set_dims(layout.samples).to_numpy().astype(np.intp).ravel()
+
+
+@dataclass
+class WindowInput:
+    """The data, and a window for every row."""
+
+    table: Table
+    windows: Windows
+    step: int = 1
+    #: The labels of a panel's groups.
+    panel: pd.Index | None = None
+
+
+def read_windows(window: Any, weights: Any, dim: Any) -> WindowInput:
+    """Read a rolling, expanding or exponential window."""
+    if isinstance(window, hosts.XARRAY_WINDOWS):
+        return WindowInput(*_xarray_windows(window, weights, dim))
+    if window.win_type is not None:
+        raise ValueError(
+            f"win_type={window.win_type!r} is not supported. Use a plain rolling window, or "
+            "ewm for weights that fall with age."
+        )
+    found = hosts.pandas_windows(window)
+    stops = np.asarray(found.stops, dtype=np.intp).clip(0, found.sizes.sum())
+    starts = np.minimum(np.asarray(found.starts, dtype=np.intp).clip(0), stops)
+    filled = stops > starts
+    if any((np.diff(edge[filled]) < 0).any() for edge in (starts, stops)):
+        raise ValueError(
+            "Windows whose bounds move backward are not supported. Sort the rows."
+        )
+    decay = None
+    if found.com is not None:
+        if found.com == 0:
+            raise ValueError(
+                "alpha=1 gives one row all the weight. Use a slower decay."
+            )
+        decay = Decay(1 / (1 + found.com), window.adjust, window.ignore_na, found.times)
+    series = np.repeat(np.arange(len(found.sizes)), found.sizes)
+    windows = Windows(starts, stops, series, int(found.min_periods), found.order, decay)
+    table = read_table(found.frame, weights, dim, found.columns)
+    panel = None if found.order is None else pd.Index(found.keys, tupleize_cols=False)
+    return WindowInput(table, windows, window.step or 1, panel)
+
+
+def _xarray_windows(window: Any, weights: Any, dim: Any) -> tuple[Table, Windows]:
+    if len(window.dim) > 1 or dim not in (
+        None,
+        window.dim[0],
+        window.dim,
+        (*window.dim,),
+    ):
+        raise ValueError(
+            "Windows roll along one dimension, which holds the samples. This call rolls along "
+            f"{listing(window.dim)}, with dim={dim!r}."
+        )
+    length, n = window.window[0], window.obj.sizes[window.dim[0]]
+    stops = np.arange(1, n + 1) + ((length - 1) // 2 if window.center[0] else 0)
+    bounds = (stops - length).clip(0), stops.clip(max=n)
+    windows = Windows(*bounds, np.zeros(n, dtype=int), int(window.min_periods))
+    return read_table(window.obj, weights, window.dim), windows

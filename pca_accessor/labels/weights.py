@@ -1,0 +1,189 @@
+"""Row weights and variable weights, matched by label and checked."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from pca_accessor.blocks.arrays import Array
+from pca_accessor.labels.fields import Field, aligned
+from pca_accessor.labels.grid import GridLayout
+from pca_accessor.labels.layout import Layout, listing, require_labels
+
+_LATITUDE_UNITS = {
+    "degrees_north",
+    "degree_north",
+    "degree_n",
+    "degrees_n",
+    "degreen",
+    "degreesn",
+}
+_LATITUDE_NAMES = ("lat", "latitude")
+
+
+def row_weights(layout: Layout, weights: Any) -> Array:
+    """Return a weight for each row, the largest being 1."""
+    if isinstance(weights, Mapping) and not isinstance(weights, xr.Dataset):
+        weights = pd.Series(weights)
+    try:
+        matched = layout.row_values(weights)
+    except (TypeError, ValueError) as error:
+        advice = (
+            ""
+            if "variable_weights" in str(error)
+            else " For variables, use variable_weights=."
+        )
+        raise type(error)(
+            f"The weights do not match the rows. {error}{advice}"
+        ) from None
+    values = check_row_weights(matched)
+    if len(values) and not values.any():
+        raise ValueError("The weights are all zero. Give some rows a positive weight.")
+    return np.asarray(values / values.max(initial=0.0))
+
+
+def check_row_weights(weights: "pd.Series[Any]") -> Array:
+    """Return the weights as floats, or name the rows where they are not valid."""
+    values = _floats(weights, "weights")
+    for problem, bad in (
+        ("NaN", np.isnan(values)),
+        ("negative", values < 0),
+        ("infinite", np.isinf(values)),
+    ):
+        if bad.any():
+            rows = listing(weights.index[bad][:8], int(bad.sum()))
+            raise ValueError(
+                f"The weights are {problem} in row {rows}. Give each row a finite weight, "
+                "0 or more; 0 leaves it out of the fit."
+            )
+    return values
+
+
+def variable_weights(layout: Layout, given: Any) -> tuple[Array | None, Array | None]:
+    """Return the product of the weights, and each column's field if "balance" is one."""
+    product = balance = None
+    for each in given if isinstance(given, list | tuple) else [given]:
+        if isinstance(each, str) and each == "balance":
+            balance = _field_numbers(layout)
+            continue
+        weights = _one_set(layout, each)
+        bad = (weights < 0) | np.isinf(weights)
+        if bad.any():
+            raise ValueError(
+                "variable_weights is negative or infinite for "
+                f"{layout.name_variables(np.flatnonzero(bad))}. Use finite weights, 0 or more."
+            )
+        product = weights if product is None else product * weights
+    return product, balance
+
+
+def _field_numbers(layout: Layout) -> Array:
+    if not isinstance(layout, GridLayout):
+        return np.arange(len(layout.variable_index))
+    sizes = [span.stop - span.start for _, span in layout.spans()]
+    return np.repeat(np.arange(len(sizes)), sizes)
+
+
+def _one_set(layout: Layout, given: Any) -> Array:
+    grid = layout if isinstance(layout, GridLayout) else None
+    if isinstance(given, str) and given == "coslat":
+        return _cosines(_grid_latitudes(grid) if grid else _column_latitudes(layout))
+    if not isinstance(given, Mapping | pd.Series | xr.DataArray):
+        raise (ValueError if isinstance(given, str) else TypeError)(
+            f"variable_weights={given!r:.60} must be 'coslat', 'balance', a mapping, Series, "
+            "DataArray or Dataset that is matched by label, or a list of these."
+        )
+    if grid and isinstance(given, xr.DataArray):
+        return np.concatenate([_on_field(grid, field, given) for field in grid.fields])
+    if grid and all(field.name in given for field in grid.fields):
+        return np.concatenate([_on_field(grid, f, given[f.name]) for f in grid.fields])
+    if grid and (isinstance(given, xr.Dataset) or len(grid.fields) > 1):
+        lacking = [field.name for field in grid.fields if field.name not in given]
+        raise ValueError(
+            f"variable_weights has no entry for {listing(lacking)}. Add it."
+        )
+    series = given.to_series() if isinstance(given, xr.DataArray) else pd.Series(given)
+    found = require_labels(layout.variable_index, series.index, "variable_weights")
+    return _floats(series, "variable_weights")[found]
+
+
+def _on_field(layout: GridLayout, field: Field, weights: Any) -> Array:
+    """Spread a number or a DataArray over the cells of a field."""
+    weights = weights if isinstance(weights, xr.DataArray) else xr.DataArray(weights)
+    if beyond := [dim for dim in weights.dims if dim not in field.features]:
+        raise ValueError(
+            f"variable_weights lies along {listing(beyond)}, which is no feature dimension of "
+            f"{field.key!r}. Pass row weights as weights=, and a Dataset to give each data "
+            "variable its own."
+        )
+    sizes = {dim: field.features[dim] for dim in weights.dims}
+    matched = aligned(weights, sizes, layout.coords, "variable_weights").variable
+    values = matched.set_dims(field.features).to_numpy().ravel()
+    return _floats(pd.Series(values), "variable_weights")
+
+
+def _floats(values: "pd.Series[Any]", name: str) -> Array:
+    kind = pd.api.types.infer_dtype(values, skipna=True)
+    if kind not in (
+        "floating",
+        "integer",
+        "mixed-integer-float",
+        "decimal",
+        "boolean",
+        "empty",
+    ):
+        raise TypeError(f"{name} must be numbers, not {kind} values.")
+    return values.to_numpy(dtype=float, na_value=np.nan, copy=True)
+
+
+def _cosines(latitudes: Array) -> Array:
+    if (np.abs(latitudes) > 90.01).any():
+        raise ValueError(
+            "'coslat' needs latitudes from -90 to 90 degrees. Check their units."
+        )
+    return np.where(np.abs(latitudes) >= 90, 0.0, np.cos(np.deg2rad(latitudes)))
+
+
+def _grid_latitudes(layout: GridLayout) -> Array:
+    """Find each field's latitude. A lone series beside the maps keeps the weight 1."""
+    assert layout.context is not None
+    data, found = layout.context, []
+    for field in layout.fields:
+        near = {
+            k: v
+            for k, v in data.variables.items()
+            if set(v.dims) <= set(field.features)
+        }
+        names: list[Hashable] = [
+            name
+            for name, each in near.items()
+            if name not in layout.left_out or layout.left_out[name] != "cell bounds"
+            if str(each.attrs.get("units")).lower() in _LATITUDE_UNITS
+            or each.attrs.get("standard_name") == "latitude"
+        ] or [name for name in near if str(name).lower() in _LATITUDE_NAMES]
+        if names:
+            latitude = data[max(names, key=lambda name: near[name].ndim)]
+            values = _on_field(layout, field, latitude)
+            radians = str(latitude.attrs.get("units")).startswith("rad")
+            found.append(np.rad2deg(values) if radians else values)
+        elif field.features or not layout.features:
+            raise ValueError(
+                f"'coslat' found no latitude for {field.key!r}. Give it a coordinate named lat "
+                "or latitude, or with the units degrees_north, or pass the weights themselves."
+            )
+        else:
+            found.append(np.zeros(1))
+    return np.concatenate(found)
+
+
+def _column_latitudes(layout: Layout) -> Array:
+    columns = layout.variable_index
+    for level, name in enumerate(columns.names):
+        if str(name).lower() in _LATITUDE_NAMES:
+            return columns.get_level_values(level).to_numpy(dtype=float)
+    raise ValueError(
+        "'coslat' needs a level of the columns named lat or latitude. Otherwise pass the "
+        "weights themselves, as a Series."
+    )

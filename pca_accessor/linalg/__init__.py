@@ -1,0 +1,1 @@
+"""Linear algebra on plain arrays, with leading batch axes wherever they make sense."""

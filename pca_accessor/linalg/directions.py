@@ -1,0 +1,44 @@
+"""Signs of eigenvectors, and angles between them. Vectors are columns."""
+
+import numpy as np
+
+from pca_accessor.blocks.arrays import Array, transposed
+
+_ZERO = 1e-5
+
+
+def conventional_signs(vectors: Array) -> Array:
+    """Return the signs that make each vector's sum, or else its first entry, positive."""
+    ones = np.ones(vectors.shape[-2])
+    sizes = np.abs(vectors)
+    sums = ones @ vectors
+    balanced = np.abs(sums) <= _ZERO * (ones @ sizes)
+    if balanced.any():
+        clear = sizes > 100 * _ZERO * sizes.max(axis=-2, keepdims=True)
+        first = np.take_along_axis(vectors, clear.argmax(axis=-2, keepdims=True), -2)
+        sums = np.where(balanced, first[..., 0, :], sums)
+    return np.where(sums < 0, -1.0, 1.0)
+
+
+def with_conventional_signs(vectors: Array) -> Array:
+    """Return the vectors under the sign rule."""
+    signed: Array = vectors * conventional_signs(vectors)[..., None, :]
+    return signed
+
+
+def agreeing_signs(vectors: Array, reference: Array) -> Array:
+    """Return the signs that point each vector the way of its reference."""
+    cosines = np.einsum("...ij,...ij->...j", vectors, reference)
+    return np.where(cosines < -1e-12, -1.0, 1.0)
+
+
+def largest_angle(first: Array, second: Array) -> Array:
+    """Return the largest principal angle between two spans, in degrees."""
+    # The sine, unlike the cosine, keeps the digits of small angles.
+    outside = second - first @ (transposed(first) @ second)
+    squares = transposed(outside) @ outside
+    known = np.isfinite(squares).all(axis=(-1, -2))
+    sines = np.full(known.shape, np.nan)
+    sines[known] = np.sqrt(np.linalg.eigvalsh(squares[known])[:, -1].clip(0, 1))
+    angles: Array = np.degrees(np.arcsin(sines))
+    return angles

@@ -1,0 +1,78 @@
+"""A few leading eigenvalues of a large matrix that is known only by its products."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from pca_accessor.blocks.arrays import Array
+from pca_accessor.linalg.spectrum import TRUSTED
+
+#: A residual of this share of the gap bounds the error of the eigenvector by it.
+_TOLERANCE = 5e-7
+#: Closer eigenvalues count as tied. Their values still get nine digits.
+_SMALLEST_GAP = 1e-3
+
+
+def block_size(count: int) -> int:
+    """Return how many vectors to multiply at a time to find `count`."""
+    return 4 * -(-(count + 2 + count // 8) // 4)
+
+
+def leading_eigenpairs(
+    multiply: Callable[[Array], Array],
+    size: int,
+    count: int,
+    max_passes: int,
+    max_basis: int,
+) -> tuple[Array, Array] | None:
+    """Run block Krylov with thick restarts, on vectors held as rows.
+
+    Returns None, never an approximation, if `max_passes` products are not enough or
+    the wanted eigenvalues are too small to be resolved this way.
+    """
+    width = block_size(count)
+    basis = np.empty((max(max_basis, 4 * width), size))
+    images = np.empty_like(basis)
+    projected = np.empty((len(basis), len(basis)))
+    block = np.random.default_rng(0).random((width, size)) - 0.5
+    used = 0
+    for done in range(max_passes):
+        new = slice(used, used + len(block))
+        basis[new] = _orthonormal(block, basis[:used])
+        images[new] = multiply(basis[new])
+        used = new.stop
+        projected[new, :used] = images[new] @ basis[:used].T
+        values, mix = np.linalg.eigh(projected[:used, :used], UPLO="L")
+        values, mix = values[::-1], np.ascontiguousarray(mix.T[::-1])
+        if done >= 2 and values[count - 1] <= TRUSTED * values[0]:
+            return None
+        vectors = mix[:width] @ basis[:used]
+        residuals = mix[:width] @ images[:used] - values[:width, None] * vectors
+        open_ = np.linalg.norm(residuals, axis=1) > _tolerances(values[: width + 1])
+        if not open_[:count].any():
+            return values[:count], vectors[:count]
+        block = residuals[open_]
+        if used + len(block) > len(basis):
+            keep = len(basis) // 2
+            basis[:keep] = mix[:keep] @ basis[:used]
+            images[:keep] = mix[:keep] @ images[:used]
+            projected[:keep, :keep] = np.diag(values[:keep])
+            used = keep
+    return None
+
+
+def _tolerances(values: Array) -> Array:
+    steps = -np.diff(values, prepend=np.inf, append=values[-1])
+    gaps = np.maximum(np.minimum(steps[:-1], steps[1:]), _SMALLEST_GAP * values)
+    width = len(values) - len(values) % 4
+    tolerances: Array = _TOLERANCE * gaps[:width]
+    return tolerances
+
+
+def _orthonormal(block: Array, basis: Array) -> Array:
+    """Return orthonormal rows that span `block` and are orthogonal to `basis`."""
+    # Twice, as normalising a nearly dependent row magnifies what is left of the basis.
+    for _ in range(2):
+        block = block - (block @ basis.T) @ basis
+        block = np.linalg.qr(block.T)[0].T
+    return block

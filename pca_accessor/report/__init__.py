@@ -1,0 +1,1 @@
+"""Showing and storing results: text, HTML, plots, workbooks and saved files."""

@@ -1,0 +1,1 @@
+"""One class for each statistical model: the fitted arrays, with their labels back on."""

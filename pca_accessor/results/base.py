@@ -1,0 +1,243 @@
+"""What all results share: component names, display, saving and export."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, fields, replace
+from functools import cached_property, lru_cache
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from pca_accessor.blocks.arrays import Array, MaybeLazy
+from pca_accessor.fitting.batch import Batch
+from pca_accessor.fitting.common import CommonFit
+from pca_accessor.fitting.impute import Imputer
+from pca_accessor.fitting.model import Model
+from pca_accessor.fitting.options import Options
+from pca_accessor.fitting.projection import Source
+from pca_accessor.fitting.rolling import RollingFit
+from pca_accessor.fitting.spectra import Spectra
+from pca_accessor.fitting.table import TableFit
+from pca_accessor.fitting.windowing import Decay, Windows
+from pca_accessor.labels.fields import Field
+from pca_accessor.labels.frame import FrameLayout
+from pca_accessor.labels.grid import GridLayout
+from pca_accessor.labels.inputs import Groups
+from pca_accessor.labels.layout import ROWS, Labelled, Layout, listing, locate_label
+from pca_accessor.report.archive import write_archive
+from pca_accessor.report.display import Report
+from pca_accessor.report.excel import write_workbook
+from pca_accessor.report.files import FilePath
+from pca_accessor.results.kinds import Data, Of
+
+#: The tags of a saved file. With these classes' field names, they are its format.
+RECORDS: dict[str, type] = {
+    "batch": Batch,
+    "common_fit": CommonFit,
+    "decay": Decay,
+    "field": Field,
+    "frame_layout": FrameLayout,
+    "grid_layout": GridLayout,
+    "groups": Groups,
+    "imputer": Imputer,
+    "model": Model,
+    "options": Options,
+    "rolling_fit": RollingFit,
+    "source": Source,
+    "spectra": Spectra,
+    "table_fit": TableFit,
+    "windows": Windows,
+}
+
+
+@lru_cache(maxsize=64)
+def component_names(prefix: str, count: int, first: int = 1) -> pd.Index:
+    """Return the default labels of components."""
+    return pd.Index([f"{prefix}{first + i}" for i in range(count)], name="component")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result(Of[Data], ABC):
+    """A fitted model with labels. It never changes."""
+
+    _layout: Layout
+    _names: pd.Index
+
+    #: The members that `to_excel` writes, besides the summary.
+    _exported: ClassVar[tuple[str, ...]]
+
+    def __init_subclass__(cls, saved_as: str | None = None) -> None:
+        super().__init_subclass__()
+        if saved_as:
+            RECORDS[saved_as] = cls
+
+    @property
+    @abstractmethod
+    def _model(self) -> Model:
+        """The model, or the batch of models."""
+
+    @property
+    @abstractmethod
+    def _scores(self) -> MaybeLazy:
+        """The scores, as an array."""
+
+    @abstractmethod
+    def _flipped(self, signs: Array) -> Self:
+        """Return a result with these signs, and with scores of its own."""
+
+    @abstractmethod
+    def _report(self) -> Report:
+        """Describe the result, without touching the data."""
+
+    @abstractmethod
+    def summary(self) -> pd.DataFrame:
+        """Return the variance that each component explains."""
+
+    @property
+    def excluded(self) -> "pd.Series[str]":
+        """The reason for each column or data variable that took no part."""
+        p = self._model.mean.shape[-1]
+        empty = np.isnan(self._model.mean).reshape(-1, p).all(axis=0)
+        idle = ~self._model.active.reshape(-1, p).any(axis=0)
+        reasons = dict.fromkeys(self._layout.whole_variables(idle), "constant")
+        reasons |= dict.fromkeys(self._layout.whole_variables(empty), "no values")
+        reasons |= self._layout.left_out
+        index = pd.Index(list(reasons), dtype=object, tupleize_cols=False)
+        return pd.Series(list(reasons.values()), index, dtype=object, name="reason")
+
+    def rename(self, names: Iterable[Hashable] | Mapping[Any, Hashable]) -> Self:
+        """Return the result with other names for its components.
+
+        Parameters
+        ----------
+        names : list or dict
+            A name for every component, or the new names by old name.
+
+        Examples
+        --------
+        >>> result = datasets.penguins().pca.fit(2, standardize=True)
+        >>> list(result.rename({"PC1": "size"}).scores)
+        ['size', 'PC2']
+        """
+        new = [names] if isinstance(names, str) else list(names)
+        if isinstance(names, Mapping):
+            new = list(self._names)
+            for old, name in names.items():
+                new[self._position(old)] = name
+        if len(new) != len(self._names) or len(set(new)) != len(new):
+            raise ValueError(
+                f"Give {len(self._names)} different names, not {listing(new)}."
+            )
+        index = pd.Index(new, name="component", tupleize_cols=False)
+        return replace(self._flipped(np.ones(self._model.values.shape)), _names=index)
+
+    def orient(self, variables: Mapping[Any, Any]) -> Self:
+        """Return the result with components flipped so that some variables load positively.
+
+        Each group or window is flipped on its own, and stays as it is where the
+        variable sits out.
+
+        Parameters
+        ----------
+        variables : dict
+            A variable for each component to orient. On a grid, give a dict of
+            coordinates, or ``(data variable, dict)``.
+
+        Examples
+        --------
+        >>> result = datasets.banknotes().pca.fit(2).orient({"PC1": "diagonal"})
+        >>> float(result.loadings.loc["diagonal", "PC1"].round(3))
+        0.579
+        """
+        if not isinstance(variables, Mapping):
+            raise TypeError(
+                "Give a variable for each component, as in orient({'PC1': 'a'})."
+            )
+        signs = np.ones(self._model.values.shape)
+        for name, label in variables.items():
+            j = self._position(name)
+            loadings = self._directions[..., self._layout.locate(label), j]
+            if not (
+                np.abs(loadings) > 1e-12 * np.nanmax(np.abs(self._directions[..., j]))
+            ).any():
+                raise ValueError(
+                    f"{label!r} has no loading on {name}. Choose another variable."
+                )
+            signs[..., j] = np.where(loadings < 0, -1.0, 1.0)
+        return self._flipped(signs)
+
+    def save(self, path: FilePath) -> None:
+        """Write the model, the scores and their labels, but not the data, to one file.
+
+        Parameters
+        ----------
+        path : str or path
+            Replaced only once the new file is complete. `pca_accessor.load` reads it.
+        """
+        saved = replace(self._self_contained(), _layout=self._layout.in_memory())
+        write_archive(path, saved, RECORDS)
+
+    def to_excel(self, path: FilePath) -> None:
+        """Write a workbook with one sheet for each table.
+
+        Parameters
+        ----------
+        path : str or path
+            The .xlsx file. Labels are written as text, never as formulas.
+        """
+        write_workbook(path, self._flat._tables())
+
+    def validated(self) -> Self:
+        """Return the result, or raise if its arrays and labels do not fit together.
+
+        :meta private:
+        """
+        shapes = self._scores.shape[1], self._model.count, self._model.vectors.shape[-1]
+        if set(shapes) != {len(self._names)}:
+            raise ValueError("The numbers of components differ.")
+        _ = self._report(), self._kept_scores
+        return self
+
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        tables = {name: pd.DataFrame(getattr(self, name)) for name in self._exported}
+        return {
+            "summary": self.summary(),
+            **tables,
+            "excluded": self.excluded.to_frame(),
+        }
+
+    @property
+    def _flat(self) -> Self:
+        """The same result with pandas labels, whatever the input was."""
+        layout = self._layout
+        left_out = dict(self.excluded.items())
+        flat = FrameLayout(layout.row_index, layout.variable_index, left_out)
+        return replace(self, _layout=flat)
+
+    @property
+    def _directions(self) -> Array:
+        """The loadings whose signs `orient` looks at."""
+        return self._model.vectors
+
+    def _self_contained(self) -> Self:
+        return self
+
+    def _position(self, name: Hashable) -> int:
+        return locate_label(self._names, name, "components")
+
+    @cached_property
+    def _kept_scores(self) -> Labelled:
+        return self._layout.label(self._scores, [ROWS, self._names], "scores")
+
+    def __repr__(self) -> str:
+        return self._report().text()
+
+    def _repr_html_(self) -> str:
+        return self._report().html()
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}

@@ -1,0 +1,163 @@
+"""Taking a labelled input through a fit to its result."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pca_accessor.blocks.arrays import Array
+from pca_accessor.blocks.errors import GroupError, warn
+from pca_accessor.fitting import common
+from pca_accessor.fitting.batch import Batch
+from pca_accessor.fitting.groups import fit_groups
+from pca_accessor.fitting.model import Model
+from pca_accessor.fitting.options import Options
+from pca_accessor.fitting.projection import Source
+from pca_accessor.fitting.rolling import RollingFit
+from pca_accessor.fitting.summing import gappiest, sum_rows
+from pca_accessor.fitting.table import TableFit
+from pca_accessor.labels import inputs
+from pca_accessor.labels.layout import Layout, Table, listing
+from pca_accessor.labels.weights import variable_weights
+from pca_accessor.linalg.moments import DiagonalSums
+from pca_accessor.results.base import component_names
+from pca_accessor.results.common import CommonPCAResult
+from pca_accessor.results.grouped import GroupedPCAResult
+from pca_accessor.results.hierarchy import hierarchy_table
+from pca_accessor.results.pca import PCAResult
+from pca_accessor.results.rolling import RollingPCAResult
+
+
+@dataclass
+class Request:
+    """The options of a call, some of which still have to be matched to labels."""
+
+    options: Options
+    weights: Any
+    variable_weights: Any
+    dim: Any
+
+    def table(self, data: Any) -> PCAResult[Any]:
+        """Fit one table."""
+        table = inputs.read_table(data, self.weights, self.dim)
+        options = self._options_for(table.layout)
+        with table as matrix:
+            fit = TableFit.of(matrix, options)
+        assert fit.spectra.moments is not None
+        moments = fit.spectra.moments
+        if options.missing == "listwise":
+            _warn_of_lost_rows(
+                table.layout, moments.n_obs, moments.n_rows, moments.gaps
+            )
+        _warn_of_negative(fit.model, options)
+        return PCAResult(table.layout, component_names("PC", fit.model.count), fit)
+
+    def groups(self, grouped: Any) -> GroupedPCAResult[Any]:
+        """Fit each group."""
+        table, groups = inputs.read_groups(grouped, self.weights, self.dim)
+        options = self._options_for(table.layout)
+        with table as matrix:
+            batch = fit_groups(matrix, groups.codes, len(groups.labels), options)
+            scores = batch.scores(matrix, groups.codes)
+            source = Source.holding(matrix, batch.models)
+        _warn_of_groups(table, groups, batch.models, options)
+        names = component_names("PC", batch.models.count)
+        return GroupedPCAResult(
+            table.layout, names, groups, options, scores, batch, source, matrix.weights
+        )
+
+    def common(
+        self, grouped: Any, stepwise: bool, n_common: int | None
+    ) -> CommonPCAResult[Any]:
+        """Fit components that the groups share."""
+        with self._comparing(grouped) as (table, groups, options):
+            count = len(groups.labels)
+            fit = common.fit_common(
+                table.matrix, groups.codes, count, options, stepwise, n_common
+            )
+            scores = Batch.of(fit.models).scores(table.matrix, groups.codes)
+        _warn_of_groups(table, groups, fit.models, options)
+        names = component_names("CPC", fit.models.count)
+        return CommonPCAResult(table.layout, names, groups, options, scores, fit)
+
+    def hierarchy(self, grouped: Any) -> pd.DataFrame:
+        """Compare the models of Flury's hierarchy."""
+        with self._comparing(grouped) as (table, groups, options):
+            count = len(groups.labels)
+            return hierarchy_table(
+                common.group_covariances(table.matrix, groups.codes, count, options)
+            )
+
+    def windows(self, window: Any, lag: int) -> RollingPCAResult[Any]:
+        """Fit each window."""
+        given = inputs.read_windows(window, self.weights, self.dim)
+        layout = whole = given.table.layout
+        options = self._options_for(layout)
+        with given.table as matrix:
+            fit = RollingFit.of(matrix, given.windows, options, given.step, lag)
+        _warn_of_negative(fit.batch.models, options)
+        if given.step > 1:
+            layout = whole.take_rows(np.arange(0, matrix.shape[0], given.step))
+        names = component_names("PC", fit.batch.models.count)
+        return RollingPCAResult(layout, names, fit, whole, given.panel)
+
+    def _options_for(self, layout: Layout) -> Options:
+        if self.variable_weights is None:
+            return self.options
+        weights, balance = variable_weights(layout, self.variable_weights)
+        return replace(self.options, variable_weights=weights, balance=balance)
+
+    @contextmanager
+    def _comparing(
+        self, grouped: Any
+    ) -> Iterator[tuple[Table, inputs.Groups, Options]]:
+        """Read groups that are to be compared, and put their labels into errors."""
+        table, groups = inputs.read_groups(grouped, self.weights, self.dim)
+        groups = groups.observed()
+        if len(groups.labels) < 2:
+            found = (
+                f"only one, {listing(groups.labels)}" if len(groups.labels) else "none"
+            )
+            raise ValueError(
+                f"Common components need at least two groups, and there is {found}. For a "
+                "single group, use .pca.fit()."
+            )
+        try:
+            with table:
+                yield table, groups, self._options_for(table.layout)
+        except GroupError as error:
+            named = f"the group {listing(groups.labels[error.groups])}"
+            raise ValueError(str(error).replace("{groups}", named)) from None
+
+
+def _warn_of_lost_rows(
+    layout: Layout, n_obs: Array, n_rows: Array, gaps: Array
+) -> None:
+    if 2 * n_obs < n_rows:
+        warn(
+            f"{n_rows - n_obs:,.0f} of {n_rows:,.0f} rows have gaps and were left out. The most "
+            f"gaps are in {layout.name_variables(gappiest(gaps, n_rows))}. Drop those, or pass "
+            "missing='pairwise' or missing='impute'."
+        )
+
+
+def _warn_of_groups(
+    table: Table, groups: inputs.Groups, models: Model, options: Options
+) -> None:
+    _warn_of_negative(models, options)
+    if options.missing == "listwise" and 2 * models.n_obs.sum() < groups.sizes.sum():
+        matrix = table.matrix.take_rows(np.flatnonzero(groups.codes >= 0))
+        sums = sum_rows(matrix, DiagonalSums)
+        _warn_of_lost_rows(table.layout, models.n_obs.sum(), sums.n_rows, sums.gaps)
+
+
+def _warn_of_negative(model: Model, options: Options) -> None:
+    if options.missing == "pairwise" and (model.values < 0).any():
+        warn(
+            f"A pairwise matrix has a negative eigenvalue, {np.nanmin(model.values):.3g}, because "
+            "its entries come from different rows. That component's loadings and scores are set "
+            "to zero. Keep fewer components, or pass missing='impute'."
+        )

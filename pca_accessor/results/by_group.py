@@ -1,0 +1,110 @@
+"""What results with a model for each group have in common."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pca_accessor.blocks.arrays import MaybeLazy
+from pca_accessor.fitting.batch import Batch
+from pca_accessor.fitting.model import Model
+from pca_accessor.fitting.options import Options
+from pca_accessor.labels.frame import product_index
+from pca_accessor.labels.inputs import Groups, match_groups
+from pca_accessor.labels.layout import ROWS, find_labels, listing
+from pca_accessor.report.display import counted
+from pca_accessor.results import describe
+from pca_accessor.results.base import Result
+from pca_accessor.results.kinds import Data, column, table
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ByGroup(Result[Data]):
+    """Scores on the ungrouped rows, and tables by group."""
+
+    _groups: Groups
+    _options: Options
+    _score_values: MaybeLazy
+
+    @property
+    @abstractmethod
+    def _models(self) -> Batch:
+        """The groups' models."""
+
+    @table
+    def scores(self) -> Any:
+        """Each row's scores about its own group's mean, in the order of the ungrouped input.
+
+        NaN for a row with gaps or without a group.
+        """
+        return self._layout.hand_out(self._kept_scores)
+
+    @table
+    def eigenvalues(self) -> Any:
+        """The variance of each component in each group."""
+        return self._by_group(self._model.values.copy(), "eigenvalues")
+
+    @table
+    def explained_variance_ratio(self) -> Any:
+        """Each component's share of each group's total variance."""
+        return self._by_group(self._model.ratio, "explained_variance_ratio")
+
+    @column
+    def n_obs(self) -> Any:
+        """The number of usable rows in each group."""
+        return self._layout.label(
+            self._model.n_obs.copy(), [self._groups.labels], "n_obs"
+        )
+
+    def summary(self) -> pd.DataFrame:
+        """Return `eigenvalue`, `proportion` and `cumulative` by group and component."""
+        index = product_index(self._groups.labels, self._names)
+        return describe.variance_table(self._model.values, self._model.ratio, index)
+
+    def transform(self, new: Any) -> Any:
+        """Return the scores of new rows, each under its own group's model.
+
+        Parameters
+        ----------
+        new : groupby
+            Such as ``new.groupby("species")``. Each of its groups must have been fitted.
+        """
+        table, groups = match_groups(self._layout, new, self._model.active.any(axis=0))
+        groups = groups.observed()
+        known = find_labels(groups.labels, self._groups.labels, "The fitted groups")
+        unseen = (known < 0) | (self._groups.sizes[known] == 0)
+        if unseen.any():
+            raise ValueError(
+                f"The group {listing(groups.labels[unseen])} was not in the fitted data, so it "
+                "has no mean or model. Drop its rows, or fit again with them."
+            )
+        with table as matrix:
+            scores = self._models.scores(matrix, np.append(known, -1)[groups.codes])
+        return table.layout.label(scores, [ROWS, self._names], "scores")
+
+    def _by_group(self, values: Any, name: str) -> Any:
+        return self._layout.label(values, [self._groups.labels, self._names], name)
+
+    @property
+    def _model(self) -> Model:
+        return self._models.models
+
+    @property
+    def _scores(self) -> MaybeLazy:
+        return self._score_values
+
+    def _facts(self) -> dict[str, str]:
+        labels, used = (
+            self._groups.labels,
+            int(self._model.n_obs[self._models.fitted].sum()),
+        )
+        keys = [name for name in labels.names if name is not None]
+        why = "gaps or no fitted group"
+        return {
+            "Groups": counted(len(labels), "group")
+            + (f" by {describe.names(keys)}" if keys else ""),
+            "Rows": describe.rows_fact(used, self._scores.shape[0], self._options, why),
+            **describe.variable_facts(self._layout, self._model, self.excluded),
+        }

@@ -1,0 +1,64 @@
+"""Properties whose type follows the input's. At run time each is a plain `property`."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
+
+import pandas as pd
+import xarray as xr
+
+Data = TypeVar("Data", pd.DataFrame, xr.Dataset, xr.DataArray)
+
+
+class Of(Generic[Data]):
+    """Something that was fitted on `Data`."""
+
+
+if TYPE_CHECKING:
+
+    class _Property:
+        def __init__(self, getter: Callable[[Any], Any]) -> None: ...
+
+    class like_input(_Property):
+        """The input's own type."""
+
+        def __get__(self, holder: Of[Data], owner: type) -> Data: ...
+
+    class per_variable(_Property):
+        """A Series for a frame, else the input's own type."""
+
+        @overload
+        def __get__(
+            self, holder: Of[pd.DataFrame], owner: type
+        ) -> pd.Series[float]: ...
+        @overload
+        def __get__(self, holder: Of[xr.Dataset], owner: type) -> xr.Dataset: ...
+        @overload
+        def __get__(self, holder: Of[xr.DataArray], owner: type) -> xr.DataArray: ...
+        def __get__(self, holder: Any, owner: type) -> Any: ...
+
+    class table(_Property):
+        """A DataFrame or a DataArray."""
+
+        @overload
+        def __get__(self, holder: Of[pd.DataFrame], owner: type) -> pd.DataFrame: ...
+        @overload
+        def __get__(
+            self, holder: Of[xr.Dataset] | Of[xr.DataArray], owner: type
+        ) -> xr.DataArray: ...
+        def __get__(self, holder: Any, owner: type) -> Any: ...
+
+    class column(_Property):
+        """A Series or a DataArray."""
+
+        @overload
+        def __get__(
+            self, holder: Of[pd.DataFrame], owner: type
+        ) -> pd.Series[float]: ...
+        @overload
+        def __get__(
+            self, holder: Of[xr.Dataset] | Of[xr.DataArray], owner: type
+        ) -> xr.DataArray: ...
+        def __get__(self, holder: Any, owner: type) -> Any: ...
+
+else:
+    like_input = per_variable = table = column = property

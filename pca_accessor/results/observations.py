@@ -1,0 +1,155 @@
+"""How rows relate to the components, and which of them are outliers."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from pca_accessor.blocks.arrays import Array, MaybeLazy, reciprocal
+from pca_accessor.blocks.matrix import Block, Matrix
+from pca_accessor.blocks.wrap import matrix_of
+from pca_accessor.fitting import distances
+from pca_accessor.fitting.model import Model
+from pca_accessor.fitting.options import check_choice, check_fraction
+from pca_accessor.labels.layout import ROWS, VARIABLES, Table
+from pca_accessor.results.kinds import Data, Of, column, like_input, table
+from pca_accessor.stats.limits import shared_alpha, spe_limit, squared_distance_limit
+
+if TYPE_CHECKING:
+    from pca_accessor.results.pca import PCAResult
+
+
+class Observations(Of[Data]):
+    """Diagnostics for each row, from `PCAResult.observations` or `PCAResult.diagnose`.
+
+    A row with gaps has NaN, and a missing outlier flag.
+
+    Examples
+    --------
+    >>> rows = datasets.banknotes().pca.fit(2).observations
+    >>> int((rows.mahalanobis > rows.mahalanobis_limit(alpha=0.01)).sum())
+    7
+    >>> list(rows.outliers())
+    ['t2', 't2_limit', 'spe', 'spe_limit', 'is_outlier']
+    """
+
+    def __init__(self, result: "PCAResult[Data]", new: Table | None = None) -> None:
+        # Holding the result keeps its scores safe from edits to `result.scores`.
+        self._result: PCAResult[Data] = result
+        self._fit, self._names, self._new = result._fit, result._names, new is not None
+        self._layout = result._layout if new is None else new.layout
+        self._scores, self._source = self._fit.scores, self._fit.spectra.source
+        if new is not None:
+            with new as matrix:
+                self._source, self._scores = self._fit.hold(matrix)
+
+    @table
+    def cos2(self) -> Any:
+        """The share of each row's squared distance from the mean that lies along each component."""
+        shares = self._over_rows(distances.cos2, len(self._names))
+        return self._layout.label(shares, [ROWS, self._names], "cos2")
+
+    @table
+    def contributions(self) -> Any:
+        """Each row's share of each component. Over the fitted rows, they sum to 1."""
+        fit = self._fit
+        weight, totals, _ = fit.score_powers
+        factors = reciprocal(totals * fit.model.values, np.nan)
+        scores = matrix_of(self._scores)
+        if self._new:
+            factors *= weight / fit.model.n_obs  # A new row has the mean weight.
+        else:
+            scores = scores.with_weights(fit.weights)
+        shares = scores.map_rows(
+            partial(distances.contributions, factors), len(factors)
+        )
+        return self._layout.label(shares, [ROWS, self._names], "contributions")
+
+    @column
+    def mahalanobis(self) -> Any:
+        """Each row's distance from the mean, over all components, however few are kept."""
+        return self._layout.label(self._mahalanobis, [ROWS], "mahalanobis")
+
+    @like_input
+    def t2_contributions(self) -> Any:
+        """Each variable's part in each row's T2. The parts sum to it, and can be negative."""
+        parts = self._over_rows(distances.t2_contributions, len(self._fit.model.mean))
+        return self._layout.label(parts, [ROWS, VARIABLES], "t2_contributions")
+
+    def mahalanobis_limit(
+        self, alpha: float = 0.05, method: Literal["exact", "f"] = "exact"
+    ) -> float:
+        """Return the distance that a share `alpha` of normal rows exceeds.
+
+        Parameters
+        ----------
+        alpha : float
+        method : {"exact", "f"}
+            "exact" uses the beta distribution for fitted rows and F for new ones. "f" is
+            ``sqrt(r * F(r, n - r - 1))`` for rank r.
+
+        Returns
+        -------
+        float
+            NaN if there are fewer than r + 2 rows.
+        """
+        check_fraction("alpha", alpha)
+        check_choice("method", method, ("exact", "f"))
+        return math.sqrt(self._limit(alpha, self._fit.spectra.rank, method == "exact"))
+
+    def outliers(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Flag the rows that are far out along the kept components (T2) or off them (SPE).
+
+        Parameters
+        ----------
+        alpha : float
+            The share of clean, normal rows that the two limits flag between them.
+
+        Returns
+        -------
+        DataFrame
+            `t2`, `t2_limit`, `spe`, `spe_limit` and the nullable `is_outlier`. Where
+            nothing is discarded there is no SPE limit, and T2 takes all of `alpha`.
+        """
+        check_fraction("alpha", alpha)
+        fit, squared_error_limit = self._fit, math.nan
+        if not fit.discards_nothing:
+            alpha = shared_alpha(alpha)
+            mean, variance = fit.spe_distribution(self._new).tolist()
+            squared_error_limit = spe_limit(alpha, mean, variance) * float(
+                fit.model.total
+            )
+        t2_limit = self._limit(alpha, int(np.count_nonzero(fit.model.values > 0)), True)
+        values = self._over_rows(distances.t2_and_spe, 2)
+        flag = partial(_flagged, t2_limit, squared_error_limit)
+        return self._layout.row_report(values, pd.Index(["t2", "spe"]), flag)
+
+    @property
+    def _mahalanobis(self) -> MaybeLazy:
+        whole = self._fit.spectra.whitening()
+        return np.sqrt(
+            self._data().map_rows(partial(distances.squared_distances, whole), 1)[:, 0]
+        )
+
+    def _limit(self, alpha: float, rank: int, exact: bool) -> float:
+        n, ddof = float(self._fit.model.n_effective), self._fit.options.ddof
+        return squared_distance_limit(alpha, rank, n, ddof, new=self._new, exact=exact)
+
+    def _data(self) -> Matrix:
+        return self._fit.filled(self._source())
+
+    def _over_rows(
+        self, measure: Callable[[Model, Block], Array], width: int
+    ) -> MaybeLazy:
+        return self._data().map_rows(partial(measure, self._fit.model), width)
+
+
+def _flagged(t2_limit: float, spe_limit: float, values: pd.DataFrame) -> pd.DataFrame:
+    t2, spe = values["t2"].to_numpy(), values["spe"].to_numpy()
+    unknown = np.isnan(t2) | (math.isnan(t2_limit) and math.isnan(spe_limit))
+    flags = pd.arrays.BooleanArray((t2 > t2_limit) | (spe > spe_limit), unknown)
+    columns = {"t2": t2, "t2_limit": t2_limit, "spe": spe, "spe_limit": spe_limit}
+    return pd.DataFrame({**columns, "is_outlier": flags}, values.index)

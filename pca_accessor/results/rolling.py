@@ -1,0 +1,184 @@
+"""A PCA for each moving window."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from pca_accessor.blocks.arrays import Array
+from pca_accessor.fitting.model import Model
+from pca_accessor.fitting.rolling import RollingFit
+from pca_accessor.labels.layout import ROWS, VARIABLES, Layout, locate_label
+from pca_accessor.report.display import Report, counted, shorten
+from pca_accessor.results import describe
+from pca_accessor.results.base import Result
+from pca_accessor.results.kinds import Data, column, like_input, table
+from pca_accessor.results.pca import PCAResult
+from pca_accessor.results.plotting_batches import RollingPlots
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RollingPCAResult(Result[Data], saved_as="RollingPCAResult"):
+    """A PCA for each window, on the input's rows. Each sign follows the window before.
+
+    ``.pca.fit`` on `rolling`, `expanding` or `ewm` returns it. Tables have NaN where a
+    window has too few usable rows. ``result[label]`` is the `PCAResult` of the window at
+    that row; for a panel, give ``result[group, label]``.
+
+    Examples
+    --------
+    >>> weather = datasets.airquality()[["wind", "temperature"]]
+    >>> result = weather.rolling(30).pca.fit(1, standardize=True, lag=1)
+    >>> int(result.eigenvalues.PC1.count()), int(result.scores.PC1.count())
+    (124, 123)
+    >>> result["1973-09-30"].n_obs
+    30
+    """
+
+    _fit: RollingFit
+    #: The layout of all input rows, of which `_layout` has every `step`-th.
+    _whole: Layout
+    _panel: pd.Index | None
+
+    _exported = (
+        "eigenvalues",
+        "explained_variance_ratio",
+        "loadings",
+        "scores",
+        "drift",
+        "n_obs",
+    )
+
+    __iter__ = None
+
+    @table
+    def eigenvalues(self) -> Any:
+        """The variance of each component in the window at each row."""
+        return self._by_row(self._model.values, "eigenvalues")
+
+    @table
+    def explained_variance_ratio(self) -> Any:
+        """Each component's share of the total variance in the window at each row."""
+        return self._by_row(self._model.ratio, "explained_variance_ratio")
+
+    @like_input
+    def loadings(self) -> Any:
+        """Unit eigenvectors, by row and variable. NaN for a series that sits out."""
+        vectors = self._fit.by_row(self._model.vectors)
+        vectors[~self._fit.by_row(self._model.active, False)] = np.nan
+        return self._layout.label(vectors, [ROWS, VARIABLES, self._names], "loadings")
+
+    @table
+    def scores(self) -> Any:
+        """Each row's scores under the model whose window is `lag` rows earlier."""
+        return self._layout.hand_out(self._kept_scores)
+
+    @column
+    def drift(self) -> Any:
+        """The largest principal angle to the previous window's components, in degrees."""
+        return self._layout.label(self._fit.drift(), [ROWS], "drift")
+
+    @column
+    def n_obs(self) -> Any:
+        """The number of usable rows in each window."""
+        return self._layout.label(
+            self._fit.by_row(self._model.n_obs, 0), [ROWS], "n_obs"
+        )
+
+    @property
+    def plot(self) -> RollingPlots:
+        """The plots. Call it for an overview, or one of its methods for a single plot."""
+        return RollingPlots(self)
+
+    def residuals(self) -> Data:
+        """Return each row less its reconstruction by the model that scores it."""
+        left: Data = self._layout.label_data(self._fit.residuals())
+        return left
+
+    def summary(self) -> pd.DataFrame:
+        """Return the `lowest`, `median` and `highest` share of variance over the windows."""
+        ratios = pd.DataFrame(
+            self._fit.by_row(self._model.ratio), columns=self._names.view()
+        )
+        known = ratios.loc[:, ratios.notna().any()]
+        columns = {
+            "lowest": ratios.min(),
+            "median": known.median(),
+            "highest": ratios.max(),
+        }
+        return pd.DataFrame(columns, self._names.view())
+
+    def __getitem__(self, label: Hashable) -> PCAResult[Data]:
+        index, own = self._layout.row_index, self._fit.own
+        if (
+            self._panel is not None
+            and isinstance(label, tuple)
+            and len(label) > index.nlevels
+        ):
+            within = self._rows_of(label[0])
+            label = label[1] if len(label) == 2 else label[1:]
+            index, own = index[within], own[within]
+        member = own[locate_label(index, label, "rows")]
+        if member < 0 or not self._fit.batch.fitted[member]:
+            raise ValueError(
+                f"The window at {label!r} has too few usable rows. See n_obs."
+            )
+        fit, rows = self._fit.window(member)
+        return PCAResult(
+            self._whole.take_rows(rows), self._names[: fit.model.count], fit
+        )
+
+    def _rows_of(self, group: Hashable) -> Array:
+        """Mark the rows of one group of a panel."""
+        assert self._panel is not None
+        series = self._fit.by_row(self._fit.windows.series, -1)
+        return np.asarray(series == locate_label(self._panel, group, "groups"))
+
+    def _by_row(self, values: Array, name: str) -> Any:
+        return self._layout.label(self._fit.by_row(values), [ROWS, self._names], name)
+
+    @property
+    def _model(self) -> Model:
+        return self._fit.batch.models
+
+    @property
+    def _scores(self) -> Array:
+        return self._fit.scores
+
+    def _flipped(self, signs: Array) -> Self:
+        return replace(self, _fit=self._fit.flipped(signs))
+
+    def _report(self) -> Report:
+        fit = self._fit
+        (fitted,) = fit.by_row(fit.batch.fitted, False).nonzero()
+        windows = f"{len(fitted):,} of {len(fit.own):,} fitted"
+        if self._panel is not None:
+            windows += f", in {counted(len(self._panel), 'group')}"
+        facts, grids = {"Windows": windows}, []
+        if len(fitted):
+            sizes = self._model.n_obs[fit.own[fitted]]
+            extremes = dict.fromkeys(f"{size:,}" for size in (sizes.min(), sizes.max()))
+            facts["Windows"] += f", on {' to '.join(extremes)} rows each"
+            last = self._model[fit.own[fitted[-1]]]
+            at = f" at {shorten(self._layout.row_index[fitted[-1]])}"
+            summary = describe.variance_table(last.values, last.ratio, self._names)
+            loadings = last.shown(last.vectors)
+            grids = [
+                describe.variance_grid(summary, f"Variance{at}"),
+                describe.loadings_grid(
+                    self._layout, loadings, self._names, f"Loadings{at}"
+                ),
+            ]
+        facts["Scores"] = (
+            f"from the window {counted(fit.lag, 'row')} earlier"
+            if fit.lag
+            else "in sample"
+        )
+        return Report(
+            f"Moving PCA of the {describe.matrix_name(fit.options)} matrix: "
+            + describe.components(self._model.count),
+            facts | describe.variable_facts(self._layout, self._model, self.excluded),
+            grids,
+        )

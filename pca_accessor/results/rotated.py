@@ -1,0 +1,188 @@
+"""Components rotated toward simple structure."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from pca_accessor.blocks.arrays import Array, MaybeLazy
+from pca_accessor.fitting.model import Model
+from pca_accessor.fitting.options import check_choice
+from pca_accessor.fitting.table import TableFit
+from pca_accessor.labels.layout import ROWS, VARIABLES, Layout
+from pca_accessor.linalg.directions import conventional_signs
+from pca_accessor.linalg.rotation import promax, varimax
+from pca_accessor.report.display import Grid, Report
+from pca_accessor.results import describe
+from pca_accessor.results.base import Result, component_names
+from pca_accessor.results.kinds import Data, column, like_input, table
+from pca_accessor.results.plotting import ComponentPlots
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RotatedPCAResult(Result[Data], saved_as="RotatedPCAResult"):
+    """Rotated components "RC1", "RC2", ..., from `PCAResult.rotate`.
+
+    Examples
+    --------
+    >>> result = datasets.penguins().pca.fit(2, standardize=True).rotate("varimax")
+    >>> result.scaled_loadings.round(2)
+    component           RC1   RC2
+    bill_length_mm     0.92  0.01
+    bill_depth_mm     -0.15  0.95
+    flipper_length_mm  0.79 -0.54
+    body_mass_g        0.79 -0.46
+    """
+
+    _fit: TableFit
+    _method: str
+    #: Takes the unrotated scaled loadings to the rotated ones.
+    _rotation: Array
+
+    _exported = ("scaled_loadings", "standardized_scores", "component_correlations")
+
+    @classmethod
+    def of(cls, layout: Layout, fit: TableFit, method: str) -> Self:
+        """Rotate the components of a fit.
+
+        :meta private:
+        """
+        check_choice("method", method, ("varimax", "promax"))
+        model = fit.model
+        if (model.values <= 0).any():
+            raise ValueError(
+                "A component without variance cannot be rotated. Call "
+                f"keep({np.count_nonzero(model.values > 0)}) first."
+            )
+        scaled = model.vectors * np.sqrt(model.values / model.values[0])
+        rotation = varimax(scaled) if method == "varimax" else promax(scaled)
+        order = np.argsort(-_variances(rotation, model.values), kind="stable")
+        rotation = rotation[:, order] * conventional_signs(scaled @ rotation[:, order])
+        own = fit.flipped(np.ones(model.count))
+        return cls(layout, component_names("RC", model.count), own, method, rotation)
+
+    @like_input
+    def scaled_loadings(self) -> Any:
+        """The rotated scaled loadings; after promax, the pattern matrix."""
+        shown = self._model.shown(self._directions)
+        return self._layout.label(shown, [VARIABLES, self._names], "scaled_loadings")
+
+    @table
+    def standardized_scores(self) -> Any:
+        """The rotated scores, each of variance 1."""
+        return self._layout.hand_out(self._kept_scores)
+
+    @column
+    def explained_variance_ratio(self) -> Any:
+        """Each component's share of the total variance. Rotation keeps their sum."""
+        return self._layout.label(
+            self._ratio, [self._names], "explained_variance_ratio"
+        )
+
+    @table
+    def component_correlations(self) -> Any:
+        """The correlations among the rotated scores: the identity after varimax."""
+        correlations = _correlations(self._rotation)
+        return self._layout.label(
+            correlations, [self._names] * 2, "component_correlations"
+        )
+
+    @property
+    def plot(self) -> ComponentPlots:
+        """The plots. Call it for an overview, or one of its methods for a single plot."""
+        model = self._model
+        correlations = model.correlations @ np.linalg.inv(self._rotation).T
+        return ComponentPlots(
+            self, self._ratio, model.shown(self._directions), correlations
+        )
+
+    def summary(self) -> pd.DataFrame:
+        """Return each component's variance (`eigenvalue`), `proportion` and `cumulative`."""
+        return describe.variance_table(
+            self._ratio * self._model.total, self._ratio, self._names
+        )
+
+    def transform(self, new: Data) -> Any:
+        """Return the standardized, rotated scores of new rows.
+
+        Parameters
+        ----------
+        new : DataFrame, Dataset or DataArray
+            Matched by label, as in `PCAResult.transform`.
+        """
+        table = self._layout.match(new, self._model.active)
+        with table as matrix:
+            scores = self._fit.project(matrix) @ self._score_weights
+        return table.layout.label(scores, [ROWS, self._names], "scores")
+
+    @property
+    def _ratio(self) -> Array:
+        return np.asarray(
+            _variances(self._rotation, self._model.values) / self._model.total
+        )
+
+    @property
+    def _score_weights(self) -> Array:
+        return np.asarray(
+            np.linalg.inv(self._rotation).T / self._model.score_deviations[:, None]
+        )
+
+    @property
+    def _directions(self) -> Array:
+        return np.asarray(
+            (self._model.vectors * self._model.score_deviations) @ self._rotation
+        )
+
+    @property
+    def _model(self) -> Model:
+        return self._fit.model
+
+    @cached_property
+    def _scores(self) -> MaybeLazy:
+        return self._fit.scores @ self._score_weights
+
+    def _flipped(self, signs: Array) -> Self:
+        return replace(self, _rotation=self._rotation * signs)
+
+    def _self_contained(self) -> Self:
+        spectra = replace(self._fit.spectra, known_analysed=None, known_unit=None)
+        return replace(self, _fit=replace(self._fit, spectra=spectra))
+
+    def _report(self) -> Report:
+        model, options, layout, names = (
+            self._model,
+            self._fit.options,
+            self._layout,
+            self._names,
+        )
+        rows = describe.rows_fact(int(model.n_obs), self._fit.scores.shape[0], options)
+        grids = [
+            describe.variance_grid(self.summary()),
+            describe.loadings_grid(
+                layout, model.shown(self._directions), names, "Scaled loadings"
+            ),
+        ]
+        if self._method == "promax":
+            head, labels = _correlations(self._rotation)[:8, :8], list(names[:8])
+            grids.append(
+                Grid("Component correlations", labels, labels, head, ["loading"] * 8)
+            )
+        return Report(
+            f"{self._method.title()} rotation of {describe.components(model.count)} of the "
+            f"{describe.matrix_name(options)} matrix",
+            {"Rows": rows, **describe.variable_facts(layout, model, self.excluded)},
+            grids,
+        )
+
+
+def _correlations(rotation: Array) -> Array:
+    return np.linalg.inv(rotation.T @ rotation)
+
+
+def _variances(rotation: Array, values: Array) -> Array:
+    """Share out the kept variance, as R's psych does for oblique components."""
+    return np.asarray(
+        (_correlations(rotation) * ((rotation.T * values) @ rotation)).sum(axis=1)
+    )

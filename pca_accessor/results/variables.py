@@ -1,0 +1,64 @@
+"""How the variables relate to the components."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pca_accessor.blocks.arrays import Array
+from pca_accessor.labels.layout import VARIABLES
+from pca_accessor.results.kinds import Data, Of, like_input, per_variable
+
+if TYPE_CHECKING:
+    from pca_accessor.results.pca import PCAResult
+
+
+class Variables(Of[Data]):
+    """Tables of variables by components, from `PCAResult.variables`.
+
+    Examples
+    --------
+    >>> result = datasets.penguins().pca.fit(2, standardize=True)
+    >>> result.variables.correlations.round(2)
+    component           PC1   PC2
+    bill_length_mm     0.76  0.52
+    bill_depth_mm     -0.66  0.70
+    flipper_length_mm  0.96  0.00
+    body_mass_g        0.91  0.07
+    """
+
+    def __init__(self, result: "PCAResult[Data]") -> None:
+        self._result: PCAResult[Data] = result
+        self._model = result._model
+
+    @like_input
+    def correlations(self) -> Any:
+        """The correlation of each variable with each component's scores."""
+        return self._result._by_variable(self._model.correlations, "correlations")
+
+    @like_input
+    def covariances(self) -> Any:
+        """The covariance of each analysed (scaled and weighted) variable with the scores."""
+        covariances = self._model.vectors * self._model.values
+        return self._result._by_variable(covariances, "covariances")
+
+    @like_input
+    def cos2(self) -> Any:
+        """The share of each variable's variance that each component explains."""
+        return self._result._by_variable(self._model.correlations**2, "cos2")
+
+    @like_input
+    def contributions(self) -> Any:
+        """Each variable's share of each component. The shares sum to 1."""
+        return self._result._by_variable(self._model.vectors**2, "contributions")
+
+    @per_variable
+    def communalities(self) -> Any:
+        """The share of each variable's variance that the kept components explain."""
+        shares: Array = np.square(self._model.correlations).sum(axis=1)
+        shares[~self._model.active] = np.nan
+        return self._result._layout.label(shares, [VARIABLES], "communalities")
+
+    @like_input
+    def patterns(self) -> Any:
+        """The regression on the standardized scores, in the data's own units."""
+        return self._result._by_variable(self._model.patterns, "patterns", units=True)
