@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 
@@ -20,6 +21,9 @@ from pca_accessor.fitting.single import costs_rows, fit_table
 from pca_accessor.fitting.summing import kind_of_sums
 from pca_accessor.fitting.tall import has_weightless, solve_batch
 from pca_accessor.linalg.moments import MAX_DRIFT, Moments, Sums
+
+
+Remeasure: TypeAlias = Callable[[Array, Array, Array], Array]
 
 
 @dataclass
@@ -158,14 +162,17 @@ class BatchFitter:
         for members in batches:
             sums = self.sets.sums(kind_of_sums(self.options), members)
             moments = sums.moments(self.options.ddof, self.options.standardize)
-            fitted = self.fit_moments(members, moments)
+            self.fit_moments(members, moments)
             assert moments.covariance is not None
-            dof = moments.n_effective[fitted] - 1
-            pooled += np.tensordot(dof, moments.covariance[fitted], 1)
+            dof = moments.n_effective[:, None, None] - 1
+            scatter = dof * moments.covariance
+            pooled += scatter.sum(axis=0, where=np.isfinite(scatter))
         return pooled
 
-    def fit_moments(self, members: Array, moments: Moments) -> Array:
-        """Fit members from their moments, and return which of them had enough data."""
+    def fit_moments(
+        self, members: Array, moments: Moments, again_in: Remeasure | None = None
+    ) -> None:
+        """Fit members from their moments. `again_in` can stand in for `remeasure`."""
         options, models = self.options, self.out.models
         assert moments.covariance is not None
         check_range(moments)
@@ -186,14 +193,18 @@ class BatchFitter:
             origin = np.where(moments.present, moments.mean, 0.0)
 
             def rescan(poor: Array, basis: Array) -> Array:
-                sums = self.sets.sums(Sums, chosen[poor], origin[poor], basis)
-                return sums.covariance(options.ddof)
+                return (again_in or self.remeasure)(chosen[poor], origin[poor], basis)
 
             count = min(models.count, active.shape[1])
             found = solve_batch(moments, active, multiplier, count, options, rescan)
             self._store(chosen, found.keep(models.count))
         self.fit_singly(members[again])
-        return np.asarray(usable)
+
+    def remeasure(self, members: Array, origin: Array, basis: Array) -> Array:
+        """Return the members' covariances in their bases, from their rows."""
+        return self.sets.sums(Sums, members, origin, basis).covariance(
+            self.options.ddof
+        )
 
     def fit_singly(self, members: Array, title: str | None = None) -> None:
         """Fit members one at a time, by the best route for each."""

@@ -1,13 +1,12 @@
 """Fitting components that several groups have in common."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from pca_accessor.blocks.arrays import Array, diagonal, outer, transposed
+from pca_accessor.blocks.arrays import Array, diagonal, outer, reciprocal, transposed
 from pca_accessor.blocks.errors import GroupError, TooLittleDataError
 from pca_accessor.blocks.matrix import Block, InMemory, Matrix
 from pca_accessor.blocks.memory import require_memory
@@ -28,7 +27,10 @@ from pca_accessor.linalg.spectrum import (
     trusted_above,
     unit_root,
 )
-from pca_accessor.linalg.stepwise import stepwise_vectors
+from pca_accessor.linalg.stepwise import Stepwise
+
+#: Up to here, stepwise components can afford roots, which keep small components exact.
+_FEW_VARIABLES = 200
 
 
 @dataclass
@@ -89,28 +91,37 @@ class _Groups:
 
     def covariances(self) -> Covariances:
         """Return the varying variables' matrices, or raise if one is singular."""
+        moments, p = self.moments, self.varying.sum()
+        self._require_regular(
+            moments.variance[:, self.varying].all(axis=1) & (moments.n_obs > p)
+        )
+        roots, rank = self.roots()
+        self._require_regular(rank == p)
+        return Covariances(roots, self.dof)
+
+    def roots(self) -> tuple[Array, Array]:
+        """Return accurate F with F'F = S on the varying variables, and each one's rank."""
         moments, inner = self.moments, np.flatnonzero(self.varying)
         assert moments.covariance is not None
         deviations = np.sqrt(moments.variance[:, inner])
-        self._require_regular(deviations.all(axis=1) & (moments.n_obs > len(inner)))
-        correlations = moments.covariance[:, inner][:, :, inner]
-        correlations /= outer(deviations, deviations)
+        inverse = reciprocal(deviations)
+        correlations = moments.covariance[:, inner][:, :, inner] * outer(
+            inverse, inverse
+        )
         precision = precision_of(moments).of_variables(inner)
-        roots = None
+        roots, rank = None, np.full(len(self.dof), len(inner))
         with suppress(np.linalg.LinAlgError):
             roots = transposed(np.linalg.cholesky(correlations))
         level = trusted_above(np.array(len(inner)), diagonal(correlations), precision)
-        if roots is None or (diagonal(roots) ** 2 <= 10 * level[:, None]).any():
+        if roots is None or (diagonal(roots) ** 2 <= level[:, None]).any():
 
             def rescan(members: Array, basis: Array) -> Array:
-                full = self.embed(basis / deviations[members, :, None])
+                full = self.embed(basis * inverse[members, :, None])
                 origin = np.where(moments.present, moments.mean, 0.0)[members]
                 return self.sets.sums(Sums, members, origin, full).covariance(1)
 
             roots, rank = unit_root(correlations, precision, rescan)
-            self._require_regular(rank == len(inner))
-        scales = deviations * self.multiplier[inner]
-        return Covariances(roots * scales[:, None, :], self.dof)
+        return roots * (deviations * self.multiplier[inner])[:, None, :], rank
 
     def _require_regular(self, regular: Array) -> None:
         if not regular.all():
@@ -232,28 +243,33 @@ def _stepwise(groups: _Groups, codes: Array) -> CommonFit:
     options, moments, multiplier = groups.options, groups.moments, groups.multiplier
     most = min(int(groups.varying.sum()), int((moments.n_obs - 1).sum()))
     count = options.count_within(most)
-    multiply: Callable[[Array], Array]
+    varying, rooted = groups.varying, True
     if moments.covariance is None:
-        multiply, starts = _products_from_rows(groups, codes, count)
+        factors, starts = _rows_as_roots(groups, codes, count)
+    elif varying.sum() <= _FEW_VARIABLES:
+        roots = groups.roots()[0]
+        factors = list(roots)
+        stacked = (roots * np.sqrt(groups.dof)[:, None, None]).reshape(
+            -1, roots.shape[-1]
+        )
+        starts = np.linalg.svd(stacked, full_matrices=False)[2][:count].T
     else:
-        matrices = moments.covariance * outer(multiplier, multiplier)
-        multiply = matrices.__matmul__
-        pooled = np.tensordot(groups.dof, matrices, 1)[groups.varying][
-            :, groups.varying
+        matrices = (moments.covariance * outer(multiplier, multiplier))[:, varying][
+            ..., varying
         ]
-        starts = groups.embed(leading_eigh(pooled[None], count)[1][0])
-    totals = np.square(multiplier * np.sqrt(moments.variance)).sum(axis=1)
-    vectors = stepwise_vectors(multiply, groups.dof, totals, starts, options.share)
-    vectors = with_conventional_signs(vectors)
-    images = np.stack([multiply(vector) for vector in vectors.T], axis=1)
-    return groups.result(vectors, images @ vectors)
+        factors, rooted = list(np.ascontiguousarray(matrices)), False
+        starts = leading_eigh(np.tensordot(groups.dof, matrices, 1)[None], count)[1][0]
+    deviations = (multiplier * np.sqrt(moments.variance))[:, varying]
+    search = Stepwise(factors, rooted, groups.dof, deviations)
+    vectors = with_conventional_signs(search.vectors(starts, options.share))
+    return groups.result(groups.embed(vectors), search.covariances(vectors))
 
 
-def _products_from_rows(
+def _rows_as_roots(
     groups: _Groups, codes: Array, count: int
-) -> tuple[Callable[[Array], Array], Array]:
-    """Return the products S_i b through the groups' rows, and the pooled vectors."""
-    sets, moments = groups.sets, groups.moments
+) -> tuple[list[Array], Array]:
+    """Return each group's centred rows as the root of its matrix, and pooled vectors."""
+    sets, moments, varying = groups.sets, groups.moments, groups.varying
     if not isinstance(sets.matrix, InMemory):
         raise ValueError(
             "Stepwise components of more variables than rows take hundreds of passes, "
@@ -265,10 +281,11 @@ def _products_from_rows(
     roots = []
     for member, divisor in enumerate(moments.divisor):
         own = sets.matrix_of(member)
-        root = own.map_rows(Block.read, len(groups.active)) - means[member]
-        root[:, ~groups.active] = 0.0
-        root *= groups.multiplier / np.sqrt(divisor)
-        if own.weights is not None:
-            root *= np.sqrt(own.weights)[:, None]
-        roots.append(root[~np.isnan(root).any(axis=1)])
-    return lambda b: np.stack([root @ b @ root for root in roots]), pooled.vectors
+        rows = own.map_rows(Block.read, len(varying)) - means[member]
+        weights = np.ones(len(rows)) if own.weights is None else own.weights
+        complete = ~np.isnan(rows).any(axis=1, where=groups.active)
+        root = rows[np.ix_(complete, varying)]
+        root *= groups.multiplier[varying]
+        root *= np.sqrt(weights[complete] / divisor)[:, None]
+        roots.append(root)
+    return roots, pooled.vectors[varying]

@@ -22,13 +22,15 @@ _MOST_PASSES = 300
 def pass_budget(matrix: Matrix, options: Options) -> int:
     """Return how many passes cost as much as a direct route, or 0 not to iterate."""
     short, long = sorted(matrix.shape)
-    if options.count is None or options.missing == "pairwise" or short < 256:
+    if options.count is None or options.missing == "pairwise":
         return 0
     width = block_size(options.count)
     if 8 * width > short:
         return 0
-    if matrix.shape[1] == long and matrix.best_axis == 0 and short < long:
+    if matrix.shape[0] < long and matrix.best_axis == 0:
         return _MOST_PASSES  # The Gram matrix would need these chunks joined.
+    if short < 256:
+        return 0
     # In multiplications per value. Reading a chunk costs about as much as 400.
     direct = short + 7 * short * short / long
     one_pass = 6.5 * width + (0 if isinstance(matrix, InMemory) else 400)

@@ -9,9 +9,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from pca_accessor.blocks.arrays import Array
+from pca_accessor.blocks.arrays import (
+    Array,
+    Rows,
+    diagonal,
+    outer,
+    reciprocal,
+    transposed,
+)
+from pca_accessor.fitting.batch import BatchFitter
+from pca_accessor.fitting.summing import kind_of_sums
+from pca_accessor.linalg.spectrum import TRUSTED
 from pca_accessor.fitting.segments import Segments, similar_batches
-from pca_accessor.linalg.moments import Sums
+from pca_accessor.linalg.moments import Moments, Sums
 
 _BATCH_SIZE = 2**17
 #: How far log weights may grow in a run, before its core no longer represents it.
@@ -19,7 +29,7 @@ _MAX_DECAY = 4.0
 
 
 def sliding_batches(sets: Segments, members: Array) -> list[list[Array]]:
-    """Form runs from `members`, and batches from runs, as `sliding_sums` takes them."""
+    """Form runs from `members`, and batches from runs, as `fit_sliding` takes them."""
     if not len(members):
         return []
     limit = max(_BATCH_SIZE // sets.matrix.shape[1] ** 2, 16)
@@ -47,7 +57,71 @@ def sliding_batches(sets: Segments, members: Array) -> list[list[Array]]:
     ]
 
 
-def sliding_sums(
+def fit_sliding(
+    fitter: BatchFitter, sets: Segments, needed: int, runs: list[Array]
+) -> None:
+    """Fit one batch of runs."""
+    options = fitter.options
+    windows, sums = _sliding_sums(sets, kind_of_sums(options), *runs)
+    moments = sums.moments(options.ddof, options.standardize)
+    if options.missing == "pairwise" and sets.clock is None:
+        pairs = outer(moments.present, moments.present)
+        enough = ((sums.count >= needed) | ~pairs).all(axis=(1, 2))
+        windows, moments = windows[enough], moments[enough]
+
+    def remeasure(members: Array, origin: Array, basis: Array) -> Array:
+        """Slide once more, in a basis that suits all these windows, where that is exact."""
+        if sets.sizes[members].sum() < 16 * len(windows) * len(origin[0]):
+            return fitter.remeasure(members, origin, basis)
+        own = moments[windows.searchsorted(members)]
+        covariance, exact = _in_shared_basis(
+            sets, runs, members, own, basis, options.ddof
+        )
+        if not exact.all():
+            covariance[~exact] = fitter.remeasure(
+                members[~exact], origin[~exact], basis[~exact]
+            )
+        return covariance
+
+    fitter.fit_moments(windows, moments, remeasure)
+
+
+def _in_shared_basis(
+    sets: Segments,
+    runs: list[Array],
+    members: Array,
+    own: Moments,
+    basis: Array,
+    ddof: float,
+) -> tuple[Array, Array]:
+    """Return covariances in `basis` by way of the first window's eigenvectors.
+
+    Neighbouring windows are nearly singular in nearly the same directions. Where they
+    are not, terms cancel, and the covariance is marked as not exact.
+    """
+    assert own.covariance is not None
+    present, means = own.present[0], np.where(own.present, own.mean, 0.0)
+    inverse = reciprocal(np.sqrt(own.variance[0]), 1.0)
+    vectors = np.linalg.eigh(
+        np.nan_to_num(own.covariance[0]) * outer(inverse, inverse)
+    )[1]
+
+    def turn(values: Array, rows: Rows, columns: slice) -> Array:
+        return np.asarray(np.where(present, values - means[0], 0.0) * inverse @ vectors)
+
+    windows, sums = _sliding_sums(
+        replace(sets, matrix=sets.matrix.changed(turn)), Sums, *runs
+    )
+    sums = sums[windows.searchsorted(members)]
+    mix = vectors.T @ (basis / inverse[:, None])
+    covariance = transposed(mix) @ sums.covariance(ddof) @ mix
+    terms = np.sqrt(sums.squares / sums.weight[:, None])[:, None, :] @ np.abs(mix)
+    near = np.abs(means - means[0]) <= 10 * np.sqrt(own.variance) + np.abs(means)
+    exact = (diagonal(covariance) >= TRUSTED * terms[:, 0] ** 2).all(axis=1)
+    return covariance, exact & near.all(axis=1)
+
+
+def _sliding_sums(
     sets: Segments, kind: type[Sums], members: Array, first: Array, last: Array
 ) -> tuple[Array, Sums]:
     """Return the windows of the runs ``members[first:last + 1]``, and their sums."""

@@ -34,7 +34,7 @@ class TableFit:
     weights: MaybeLazy | None
     #: Whether any gap was filled.
     imputed: bool = False
-    #: Mean and variance of the relative SPE, for "fitted" and "new" rows, once known.
+    #: The moments of the relative SPE, for "fitted" and "new" rows, once known.
     spe_moments: dict[str, Array] = field(default_factory=dict)
 
     @classmethod
@@ -112,7 +112,7 @@ class TableFit:
         return bool(left < 1e-9 and self.spectra.rank <= self.model.count)
 
     def spe_distribution(self, new: bool) -> Array:
-        """Return the mean and variance of SPE over the total variance.
+        """Return the first three moments of SPE over the total variance.
 
         The fitted rows lie closer to the components than others will, so new rows
         are judged by rows that were held out of a fit.
@@ -126,15 +126,14 @@ class TableFit:
                 step = partial(_spe_sums, self.model, self.model.total, 1, 0)
                 sums = data.fold(0, step, np.add)
             with np.errstate(all="ignore"):
-                mean = sums[1] / sums[0]
-                self.spe_moments[kind] = np.array([mean, sums[2] / sums[0] - mean**2])
+                self.spe_moments[kind] = sums[1:] / sums[0]
         return self.spe_moments[kind]
 
     def _held_out_sums(self, data: Matrix) -> Array:
         n = int(self.model.n_obs)
         folds = min(data.shape[0], 10 if n * data.shape[1] > 10**6 else 25)
         options = replace(self.options, n_components=self.model.count, at_most=True)
-        sums = np.zeros(3)
+        sums = np.zeros(4)
         for fold in range(min(folds, 1 + _ENOUGH_HELD_OUT * folds // n)):
             weights = data.map_rows(partial(_training_weights, folds, fold), 1)[:, 0]
             with suppress(TooLittleDataError):
@@ -188,4 +187,4 @@ def _spe_sums(model: Model, total: Array, folds: int, fold: int, block: Block) -
     counted = _in_fold(folds, fold, block) & ~np.isnan(spe)
     spe = spe[counted]
     weights = np.ones(len(spe)) if block.weights is None else block.weights[counted]
-    return np.array([weights.sum(), weights @ spe, weights @ spe**2])
+    return np.asarray(weights @ np.vander(spe, 4, increasing=True))

@@ -126,7 +126,9 @@ def model_from_rows(
     deviations = np.sqrt(values[: left.shape[1]])
     if left.shape[1] and values[-1] <= 1e-4 * values[0]:
         # Small components pick up traces of large ones, and null ones are only noise.
-        vectors[data.active] = np.linalg.qr(vectors[data.active])[0]
+        varying = data.variances > 0
+        rows = np.r_[np.flatnonzero(varying), np.flatnonzero(data.active & ~varying)]
+        vectors[rows] = np.linalg.qr(vectors[rows])[0]
     else:
         vectors /= deviations
     model = model_of(data.moments, data.active, data.multiplier, values, vectors)

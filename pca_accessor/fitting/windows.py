@@ -14,7 +14,7 @@ from pca_accessor.fitting.model import Model
 from pca_accessor.fitting.options import Options
 from pca_accessor.fitting.scaling import in_safe_units
 from pca_accessor.fitting.segments import Segments
-from pca_accessor.fitting.sliding import sliding_batches, sliding_sums
+from pca_accessor.fitting.sliding import fit_sliding, sliding_batches
 from pca_accessor.fitting.summing import kind_of_sums
 from pca_accessor.fitting.windowing import Windows, count_within, stretches
 from pca_accessor.linalg.directions import agreeing_signs
@@ -127,7 +127,7 @@ def _fit_windows(matrix: Matrix, windows: Windows, options: Options) -> Batch:
                 partial(fitter.fit_singly, enough[[i]]) for i in range(len(enough))
             ]
         else:
-            fit = partial(_fit_sliding, fitter, sets, needed)
+            fit = partial(fit_sliding, fitter, sets, needed)
             tasks += [partial(fit, runs) for runs in sliding_batches(sets, enough)]
     for_each(lambda task: task(), tasks, "Windows")
     if not batch.fitted.any():
@@ -140,20 +140,6 @@ def _fit_windows(matrix: Matrix, windows: Windows, options: Options) -> Batch:
         # The oldest rows weigh nothing in float64 and were skipped, but they count.
         batch.models.n_obs = n_obs
     return batch
-
-
-def _fit_sliding(
-    fitter: BatchFitter, sets: Segments, needed: int, runs: list[Array]
-) -> None:
-    options = fitter.options
-    members, sums = sliding_sums(sets, kind_of_sums(options), *runs)
-    moments = sums.moments(options.ddof, options.standardize)
-    if options.missing == "pairwise" and sets.clock is None:
-        present = moments.present
-        pairs = present[:, :, None] & present[:, None, :]
-        enough = ((sums.count >= needed) | ~pairs).all(axis=(1, 2))
-        members, moments = members[enough], moments[enough]
-    fitter.fit_moments(members, moments)
 
 
 def steady_signs(models: Model, series: Array, reported: Array) -> None:

@@ -84,7 +84,7 @@ class GridLayout(Layout):
                 field.name
             )
             if set(array.dims) == set(field.dims):
-                array = array.transpose(*field.dims)
+                array = array.transpose(*field.dims, transpose_coords=False)
             arrays[field.name] = array.assign_attrs(deepcopy(field.attrs))
         if self.is_array:
             return arrays[self.fields[0].name]
@@ -120,7 +120,9 @@ class GridLayout(Layout):
                 (i for i, d in enumerate(field.dims) if d not in field.features), 0
             )
             features = list(field.features)
-            array = array.transpose(*features[:at], ..., *features[at:])
+            array = array.transpose(
+                *features[:at], ..., *features[at:], transpose_coords=False
+            )
         for dim, index in added.items():
             if isinstance(index, pd.MultiIndex):
                 levels = xr.Coordinates.from_pandas_multiindex(index, dim)
@@ -168,7 +170,12 @@ class GridLayout(Layout):
                 continue
             places = np.unravel_index(own - span.start, tuple(field.features.values()))
             parts = [
-                [f"{dim}={value}" for value in self._index({dim: size})[at].astype(str)]
+                [
+                    f"{dim}={value}"
+                    for value in self._index({dim: size})[at]
+                    .to_flat_index()
+                    .astype(str)
+                ]
                 for (dim, size), at in zip(field.features.items(), places, strict=True)
             ]
             prefix = "" if len(self.fields) == 1 else f"{field.name}: "

@@ -57,7 +57,7 @@ def selected_columns(host: Any, dropped: Any = ()) -> list[Hashable] | None:
 
 def _input_order(grouper: Any, keys: Any = None) -> Array | None:
     """Undo the sort that a lone `pd.Grouper` applies to the grouped frame."""
-    indexer = getattr(grouper, "indexer", getattr(keys, "_indexer", None))
+    indexer = getattr(grouper, "indexer", getattr(keys, "_indexer_deprecated", None))
     return None if indexer is None else np.argsort(indexer)
 
 

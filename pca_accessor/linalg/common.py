@@ -7,7 +7,7 @@ from itertools import islice
 
 import numpy as np
 
-from pca_accessor.blocks.arrays import Array, diagonal, outer, transposed
+from pca_accessor.blocks.arrays import EPSILON, Array, diagonal, outer, transposed
 from pca_accessor.linalg.descent import Minimum, Slope, minimise
 
 MAX_STEPS = 20_000
@@ -31,6 +31,11 @@ class Covariances:
     def _shares(self) -> Array:
         shares: Array = self.dof / self.dof.sum()
         return shares
+
+    @cached_property
+    def _deviations(self) -> Array:
+        deviations: Array = np.linalg.norm(self.roots, axis=1)
+        return deviations
 
     @cached_property
     def _log_det(self) -> float:
@@ -157,7 +162,10 @@ class Covariances:
         ratios = (variances.T * shares) @ inverses
         # Between tied components the model's curvature vanishes, but not the data's.
         curvature = np.maximum(ratios + ratios.T - 2, 1 / self.dof.sum())
-        return Slope(float(shares @ logs), pull - pull.T, curvature)
+        noise = (
+            8 * EPSILON * (self._deviations @ np.abs(basis) / np.sqrt(variances)).max()
+        )
+        return Slope(float(shares @ logs), pull - pull.T, curvature, noise)
 
 
 def _turn(basis: Array, angles: Array) -> Array:

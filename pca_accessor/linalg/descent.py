@@ -19,6 +19,8 @@ class Slope(NamedTuple):
     value: float
     gradient: Array
     curvature: Array | float
+    #: The rounding in the value and the gradient, which no step can get below.
+    noise: float
 
 
 class Minimum(NamedTuple):
@@ -40,14 +42,20 @@ def minimise(
     here = evaluate(point)
     history: deque[tuple[Array, Array, float]] = deque(maxlen=_MEMORY)
     for _ in range(max_steps):
-        if np.max(here.gradient**2 / here.curvature) <= tolerance**2:
+        if np.max(here.gradient**2 / here.curvature) <= (tolerance + here.noise) ** 2:
             return Minimum(here.value, point, True)
         step = _quasi_newton_step(here, history)
         step /= max(1.0, 2 * np.abs(step).max())
         for _ in range(40):
             trial = move(point, step)
             there = evaluate(trial)
-            if there.value <= here.value + 1e-4 * np.vdot(step, here.gradient) + _SLACK:
+            if (
+                there.value
+                <= here.value
+                + 1e-4 * np.vdot(step, here.gradient)
+                + _SLACK
+                + here.noise
+            ):
                 break
             step /= 3
         else:

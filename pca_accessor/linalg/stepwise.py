@@ -1,57 +1,89 @@
 """Stepwise common principal components (Trendafilov 2010)."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from pca_accessor.blocks.arrays import Array, reciprocal
+from pca_accessor.blocks.arrays import EPSILON, Array, reciprocal
 from pca_accessor.linalg.descent import Slope, minimise
 
 MAX_STEPS = 20_000
+_TOLERANCE = 1e-10
 
 
-def stepwise_vectors(
-    multiply: Callable[[Array], Array],
-    dof: Array,
-    totals: Array,
-    starts: Array,
-    share: float | None,
-) -> Array:
-    """Find vectors one at a time, each maximising sum(m_i log b'S_i b).
+@dataclass
+class Stepwise:
+    """Covariance matrices S_i of any rank, with their degrees of freedom m_i."""
 
-    `multiply` gives S_i b for all groups. `starts` holds the pooled eigenvectors.
-    The search ends early once `share` of the groups' `totals` is explained.
-    """
-    found, left = np.zeros((len(starts), 0)), totals
-    for start in starts.T:
-        # A group with no variance left would only add the logarithm of noise.
-        shares = dof * (left > 1e-13 * totals) / dof.sum()
-        evaluate = partial(_slope, multiply, shares, found)
-        move = partial(_move, found)
-        best = minimise(evaluate, move, move(start, 0 * start), 1e-10, MAX_STEPS)
-        # Rounding can stop the last digits of a component far below the first.
-        if not best.converged and not minimise(evaluate, move, best.point, 1e-6, 1)[2]:
-            raise ValueError(
-                f"Stepwise component {found.shape[1] + 1} did not converge. Ask for "
-                "fewer components, or pass standardize=True."
-            )
-        found = np.column_stack([found, best.point])
-        left = left - multiply(best.point) @ best.point
-        if share is not None and dof @ left <= (1 - share) * (dof @ totals):
-            break
-    return found
+    #: The matrices themselves or, if `rooted`, F_i with S_i = F_i'F_i.
+    factors: Sequence[Array]
+    rooted: bool
+    dof: Array
+    deviations: Array
 
+    def vectors(self, starts: Array, share: float | None) -> Array:
+        """Find vectors one at a time, each maximising sum(m_i log b'S_i b).
 
-def _slope(
-    multiply: Callable[[Array], Array], shares: Array, found: Array, vector: Array
-) -> Slope:
-    images = multiply(vector)
-    variances = images @ vector
-    varies = variances > 0
-    pull = (shares * reciprocal(variances)) @ images
-    pull -= found @ (pull @ found) + vector * (pull @ vector)
-    return Slope(-float(shares[varies] @ np.log(variances[varies])) / 2, -pull, 1.0)
+        `starts` holds the pooled eigenvectors. The search ends early once `share` of
+        the pooled variance is explained.
+        """
+        found, explained = np.zeros((len(starts), 0)), 0.0
+        total = self.dof @ np.square(self.deviations).sum(axis=1)
+        for start in starts.T:
+            move = partial(_move, found)
+            point = move(start, 0 * start)
+            # A group without variance here would only add the logarithm of noise.
+            dof = self.dof * (self._noise(point, self._products(point)[1]) < 1e-2)
+            slope = partial(self._slope, dof * reciprocal(dof.sum()), found)
+            best = minimise(slope, move, point, _TOLERANCE, MAX_STEPS)
+            if not best.converged:
+                raise ValueError(
+                    f"Stepwise component {found.shape[1] + 1} did not converge. Ask "
+                    "for fewer components, or pass standardize=True."
+                )
+            found = np.column_stack([found, best.point])
+            explained += self.dof @ self._products(best.point)[1]
+            if share is not None and explained >= share * total:
+                break
+        return found
+
+    def covariances(self, vectors: Array) -> Array:
+        """Return B'S_iB for each group."""
+        images = [factor @ vectors for factor in self.factors]
+        return np.stack(
+            [(each if self.rooted else vectors).T @ each for each in images]
+        )
+
+    def _products(self, vector: Array) -> tuple[Array, Array]:
+        """Return S_i b and b'S_i b."""
+        images = [factor @ vector for factor in self.factors]
+        if not self.rooted:
+            return np.array(images), np.array(images) @ vector
+        products = [
+            each @ root for each, root in zip(images, self.factors, strict=True)
+        ]
+        return np.array(products), np.array([each @ each for each in images])
+
+    def _noise(self, vector: Array, variances: Array) -> Array:
+        """Return the relative rounding of each group's variance along `vector`."""
+        cancelled = (self.deviations @ np.abs(vector)) ** 2 / np.abs(variances)
+        return np.asarray(
+            8 * EPSILON * (np.sqrt(cancelled) if self.rooted else cancelled)
+        )
+
+    def _slope(self, shares: Array, found: Array, vector: Array) -> Slope:
+        images, variances = self._products(vector)
+        pull = (shares * reciprocal(variances)) @ images
+        # Earlier, larger components leave their rounding in what is projected away.
+        noise = EPSILON * np.linalg.norm(pull)
+        for _ in range(2):
+            pull -= found @ (pull @ found) + vector * (pull @ vector)
+        counted = shares > 0
+        noise += self._noise(vector, variances)[counted].max(initial=0.0)
+        value = -float(shares[counted] @ np.log(variances[counted])) / 2
+        return Slope(value, -pull, 1.0, noise)
 
 
 def _move(found: Array, vector: Array, step: Array) -> Array:

@@ -118,10 +118,9 @@ class Observations(Of[Data]):
         fit, squared_error_limit = self._fit, math.nan
         if not fit.discards_nothing:
             alpha = shared_alpha(alpha)
-            mean, variance = fit.spe_distribution(self._new).tolist()
-            squared_error_limit = spe_limit(alpha, mean, variance) * float(
-                fit.model.total
-            )
+            moments, n = fit.spe_distribution(self._new), float(fit.model.n_effective)
+            relative = spe_limit(alpha, moments, n, new=self._new)
+            squared_error_limit = relative * float(fit.model.total)
         t2_limit = self._limit(alpha, int(np.count_nonzero(fit.model.values > 0)), True)
         values = self._over_rows(distances.t2_and_spe, 2)
         flag = partial(_flagged, t2_limit, squared_error_limit)

@@ -4,6 +4,8 @@ import math
 
 from scipy import special
 
+from pca_accessor.blocks.arrays import Array
+
 
 def squared_distance_limit(
     alpha: float, rank: int, n: float, ddof: float, *, new: bool, exact: bool = True
@@ -24,12 +26,25 @@ def squared_distance_limit(
     return float(limit * (n - ddof) / (n - 1))
 
 
-def spe_limit(alpha: float, mean: float, variance: float) -> float:
-    """Return the limit of the scaled chi-square with these moments (Box 1954)."""
-    if variance <= 1e-14 * mean * mean:
-        return mean * (1 + 1e-6)
+def spe_limit(alpha: float, powers: Array, n: float, *, new: bool) -> float:
+    """Return the limit of a shifted, scaled chi-square with these first three moments.
+
+    `powers` are the means of SPE, its square and its cube, over `n` rows.
+    """
+    mean, second, third = powers.tolist()
+    variance = second - mean**2
+    if not variance > 1e-10 * mean**2:
+        return float(mean * (1 + 1e-4))
+    # A sum of squared normals is at least as skewed as Box's two-moment fit makes it,
+    # and at most as skewed as a single square.
+    skew = (third - 3 * mean * variance - mean**3) / variance**1.5
+    df = max(8 / max(skew, 2 * math.sqrt(variance) / mean) ** 2, 1.0)
+    if new and n > 1:
+        # The moments are estimates, so this is a prediction, as with Student's t.
+        quantile = special.stdtrit(n - 1, alpha) * math.sqrt((n + 1) / (n - 1))
+        alpha = float(special.ndtr(quantile))
     return float(
-        variance / (2 * mean) * special.chdtri(2 * mean * mean / variance, alpha)
+        mean + (special.chdtri(df, alpha) - df) * math.sqrt(variance / (2 * df))
     )
 
 

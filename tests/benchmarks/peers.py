@@ -1,0 +1,58 @@
+"""How the same jobs are done without this library."""
+
+import itertools
+import math
+
+import numpy as np
+import pandas as pd
+from sklearn.decomposition import PCA
+
+
+def xeofs_scores(field):
+    from xeofs.single import EOF
+
+    return EOF(n_modes=10, use_coslat=True).fit(field, dim="time").scores().compute()
+
+
+def dask_ml_scores(array):
+    from dask_ml.decomposition import PCA
+
+    return PCA(5).fit_transform(array.data).compute()
+
+
+def rolling_eigh(data, window=250):
+    p = data.shape[1]
+    matrices = data.rolling(window).cov().to_numpy().reshape(-1, p, p)[window - 1 :]
+    values, vectors = np.linalg.eigh(matrices)
+    return pd.DataFrame(values[:, :-4:-1], data.index[window - 1 :]), vectors[
+        :, :, :-4:-1
+    ]
+
+
+def rolling_loop(data, window=250):
+    values = data.to_numpy()
+    ends = range(window, len(data) + 1)
+    return [PCA(3).fit(values[end - window : end]).components_ for end in ends]
+
+
+def flury_gautschi(data):
+    """Sweep over all pairs of vectors until no rotation exceeds 1e-8."""
+    grouped = data.groupby("g")
+    dof = grouped.size().to_numpy() - 1.0
+    matrices = np.array([np.cov(rows.drop(columns="g").T) for _, rows in grouped])
+    basis = np.linalg.eigh(np.tensordot(dof, matrices, 1))[1]
+    inner = basis.T @ matrices @ basis
+    largest = 1.0
+    while largest > 1e-8:
+        largest = 0.0
+        for j, h in itertools.combinations(range(len(basis)), 2):
+            a, b, c = inner[:, j, j], inner[:, h, h], inner[:, j, h]
+            weights = dof * (a - b) / (a * b)
+            angle = math.atan2(2 * weights @ c, weights @ (a - b)) / 2
+            cos, sin, pair = math.cos(angle), math.sin(angle), [j, h]
+            turn = np.array([[cos, -sin], [sin, cos]])
+            basis[:, pair] = basis[:, pair] @ turn
+            inner[:, :, pair] = inner[:, :, pair] @ turn
+            inner[:, pair] = turn.T @ inner[:, pair]
+            largest = max(largest, abs(angle))
+    return basis

@@ -1,0 +1,171 @@
+"""Variables, observations, rotation and imputation."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from tests.support import B, by_svd, close, field, punched, table
+
+
+@pytest.mark.parametrize("shape", [(60, 5), (12, 90)])
+def test_tables_follow_their_definitions(rng, shape):
+    data, weights = table(rng, *shape), pd.Series(rng.random(shape[0]))
+    data.iloc[3, 1] = np.nan
+    options = {
+        "standardize": True,
+        "weights": weights,
+        "variable_weights": pd.Series(rng.random(shape[1]), data.columns),
+    }
+    result, want = data.pca.fit(2, **options), by_svd(data, 2, **options)
+    used = data.notna().all(axis=1)
+    both = np.cov(data[used].T, want.scores[used].T, aweights=weights[used])
+    deviations = np.sqrt(np.diag(both))
+    patterns = both[:-2, -2:] / deviations[-2:]
+    variables, rows = result.variables, result.observations
+    close(variables.patterns, patterns)
+    close(variables.correlations, patterns / deviations[:-2, None])
+    close(result.correlate(data), variables.correlations)
+    close(variables.covariances, want.vectors * want.values)
+    close(variables.communalities, variables.cos2.sum(axis=1))
+    close(rows.cos2, want.scores**2 / (want.analysed**2).sum(axis=1, keepdims=True))
+    shares = want.scores**2 * weights.to_numpy()[:, None]
+    close(rows.contributions, shares / np.nansum(shares, axis=0))
+    found = rows.outliers()
+    close(found.t2, (want.scores**2 / want.values).sum(axis=1))
+    close(found.spe, ((want.analysed - want.scores @ want.vectors.T) ** 2).sum(axis=1))
+    close(rows.t2_contributions.sum(axis=1, skipna=False), found.t2)
+    assert found.is_outlier.isna().tolist() == (~used).tolist()
+    whole = by_svd(data, standardize=True, weights=weights)
+    close(rows.mahalanobis**2, (whole.scores**2 / whole.values).sum(axis=1))
+
+
+def test_distances_do_not_depend_on_units(banknotes):
+    numbers = banknotes.drop(columns="status")
+    odd = numbers * 10.0 ** np.array([-20, -9, 0, 3, 12, 25])
+    close(
+        odd.pca.fit(1).observations.mahalanobis,
+        numbers.pca.fit().observations.mahalanobis,
+    )
+
+
+def test_limits_follow_their_formulas(banknotes):
+    result, n, r = banknotes.pca.fit(2), 200, 6
+    fitted = (n - 1) ** 2 / n * stats.beta.isf(0.01, r / 2, (n - r - 1) / 2)
+    close(result.observations.mahalanobis_limit(0.01) ** 2, fitted)
+    close(
+        banknotes.pca.fit(ddof=0).observations.mahalanobis_limit(0.01) ** 2,
+        fitted * n / (n - 1),
+    )
+    close(
+        result.observations.mahalanobis_limit(method="f") ** 2,
+        r * stats.f.isf(0.05, r, n - r - 1),
+    )
+    new = r * (n + 1) * (n - 1) / (n * (n - r)) * stats.f.isf(0.05, r, n - r)
+    close(result.diagnose(banknotes[:1]).mahalanobis_limit() ** 2, new)
+    assert np.isnan(banknotes[:7].pca.fit().observations.mahalanobis_limit())
+
+
+@pytest.mark.parametrize(
+    ("n", "p", "k", "repeats"), [(40, 5, 5, 60), (200, 10, 3, 20), (50, 500, 3, 30)]
+)
+def test_clean_rows_are_flagged_at_the_rate_alpha(rng, n, p, k, repeats):
+    rates = []
+    for _ in range(repeats):
+        data = table(rng, n + 300, p, decay=0.5, noise=0.3)
+        result = data[:n].pca.fit(k)
+        rates.append(
+            [
+                rows.outliers().is_outlier.mean()
+                for rows in (result.observations, result.diagnose(data[n:]))
+            ]
+        )
+    close(np.mean(rates, axis=0), 0.05, atol=0.017)
+
+
+def test_new_rows_leave_the_fitted_ones_alone(banknotes):
+    result = banknotes[:100].pca.fit(2)
+    before = result.observations.outliers()
+    alone, together = (
+        result.diagnose(banknotes[150:151]),
+        result.diagnose(banknotes[100:]),
+    )
+    close(alone.outliers(), together.outliers()[50:51])
+    close(alone.contributions, together.contributions[50:51])
+    assert result.observations.outliers().equals(before)
+
+
+def test_supplementary_variables_are_matched_by_label(rng, airquality):
+    result = airquality[["wind", "temperature", "solar_radiation"]].pca.fit(2)
+    other = airquality.ozone[:20:-1] + 1e9
+    close(result.correlate(other).loc["ozone"], result.scores.corrwith(other - 1e9))
+    with pytest.raises(ValueError, match="no two row labels"):
+        result.correlate(other.reset_index(drop=True))
+    data, second = field(rng), field(rng, lat=(1.0, 2))
+    result = data.pca.fit(2)
+    maps = result.correlate(second[::-1][:20])
+    close(maps[0, 1, 2], np.corrcoef(result.scores[10:, 0], second[10:, 1, 2])[0, 1])
+
+
+@pytest.mark.parametrize("method", ["varimax", "promax"])
+def test_rotation_keeps_the_model(rng, method):
+    data = table(rng, 200, 9, decay=0.9)
+    result = data.pca.fit(5, standardize=True)
+    rotated = result.rotate(method).orient({"RC2": "x3"})
+    scores, loadings = rotated.standardized_scores, rotated.scaled_loadings
+    close(scores @ loadings.T, result.scores @ result.loadings.T)
+    close(scores.cov(), rotated.component_correlations)
+    close(rotated.transform(data), scores)
+    close(rotated.explained_variance_ratio.sum(), result.explained_variance_ratio.sum())
+    assert rotated.explained_variance_ratio.is_monotonic_decreasing
+    if method == "varimax":
+        rows = loadings.to_numpy() / np.linalg.norm(loadings, axis=1, keepdims=True)
+        gradient = rows.T @ (rows**3 - rows * (rows**2).mean(axis=0))
+        close(gradient, gradient.T)
+
+
+def test_varimax_leaves_a_symmetric_start():
+    loadings = B.pca.fit(standardize=True).rotate().scaled_loadings
+    close(np.sort(loadings, axis=None), np.sqrt([0.2, 0.2, 0.8, 0.8]))
+
+
+@pytest.mark.parametrize("shape", [(60, 6), (20, 80)])
+@pytest.mark.parametrize("standardize", [False, True])
+def test_imputation_is_the_fixed_point_of_josse_and_husson(rng, shape, standardize):
+    truth = table(rng, *shape, decay=0.4)
+    data, (n, p), k = punched(rng, truth, 0.08), shape, 2
+    filled = data.fillna(data.mean())
+    for _ in range(400):
+        scale = filled.std() if standardize else 1
+        left, singular, right = np.linalg.svd(
+            (filled - filled.mean()) / scale, full_matrices=False
+        )
+        values = singular**2
+        noise = min(
+            n * p / min(p, n - 1) * values[k:].sum() / ((n - 1 - k) * (p - k)),
+            values[k],
+        )
+        estimate = left[:, :k] * (singular[:k] - noise / singular[:k]) @ right[:k]
+        filled = data.fillna(
+            pd.DataFrame(estimate, columns=data.columns) * scale + filled.mean()
+        )
+    data.loc[n] = np.nan
+    result = data.pca.fit(k, missing="impute", standardize=standardize)
+    close(result.scores[:n], by_svd(filled, k, standardize).scores, atol=1e-6)
+    close(result.transform(data), result.scores)
+    assert result.scores.loc[n].isna().all()
+    assert result.n_obs == n
+    error = (result.reconstruct() - truth)[data.isna()].abs().mean(axis=None)
+    assert error < 0.4 * (data.mean() - truth)[data.isna()].abs().mean(axis=None)
+    assert result.residuals().isna().equals(data.isna())
+
+
+def test_imputation_recovers_an_exact_low_rank_table(rng):
+    truth = pd.DataFrame(rng.normal(size=(50, 2)) @ rng.normal(size=(2, 8)) + 3)
+    close(
+        punched(rng, truth, 0.1).pca.fit(2, missing="impute").reconstruct(),
+        truth,
+        atol=1e-6,
+    )
+    with pytest.raises(ValueError, match="at most 7"):
+        punched(rng, truth, 0.1).pca.fit(8, missing="impute")

@@ -1,0 +1,167 @@
+"""Text, HTML and plots."""
+
+import itertools
+import re
+
+import matplotlib as mpl
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib import pyplot as plt
+from matplotlib.axes import Axes
+from matplotlib.collections import QuadMesh
+from matplotlib.figure import Figure
+
+from tests.examples import EXAMPLES
+from tests.support import A, close, field, table
+from tests.test_frames import INDEXES
+
+HOSTILE = ["<script>alert(1)</script>", r"$\oops{$", "_hidden", "=1+1"]
+
+
+def draw_every_plot(result):
+    names = [name for name in dir(result.plot) if not name.startswith("_")]
+    for name in names:
+        _, ax = plt.subplots()
+        assert getattr(result.plot, name)(ax=ax) is ax
+        ax.figure.draw_without_rendering()
+        assert isinstance(getattr(result.plot, name)(), Axes | Figure)
+        plt.close("all")
+    result.plot().draw_without_rendering()
+
+
+def test_the_text_says_what_was_done(penguins):
+    text = repr(penguins.assign(note="x").pca.fit(2, standardize=True))
+    for part in (
+        "correlation matrix",
+        "342 of 344",
+        "year (categorical)",
+        "note (text)",
+        "68.8%",
+        "0.455",
+    ):
+        assert part in text
+    assert "dominates" not in text
+    assert "body_mass_g alone holds" in penguins.pca.fit()._repr_html_()
+
+
+@pytest.mark.parametrize("kind", EXAMPLES)
+def test_html_and_text_have_the_same_numbers(kind):
+    result = EXAMPLES[kind]()
+    visible = re.sub(
+        r"<style>.*</style>|<[^>]*>", " ", result._repr_html_(), flags=re.DOTALL
+    )
+    assert re.findall(r"\d+\.\d+", visible) == re.findall(r"\d+\.\d+", repr(result))
+
+
+def test_large_results_have_a_short_display(rng):
+    result = table(rng, 60, 20_000).pca.fit()
+    assert len(repr(result).splitlines()) < 40
+    assert len(result._repr_html_()) < 20_000
+
+
+@pytest.mark.parametrize("kind", EXAMPLES)
+def test_every_plot_of_every_result_draws(kind):
+    draw_every_plot(EXAMPLES[kind]())
+
+
+@pytest.mark.parametrize("shape", [(9, 1), (2, 3), (8, 100)])
+def test_odd_shapes_draw(rng, shape):
+    draw_every_plot(table(rng, *shape).assign(empty=np.nan).pca.fit())
+
+
+@pytest.mark.parametrize("kind", INDEXES)
+def test_any_index_draws(kind):
+    A.set_axis(INDEXES[kind]).pca.fit().plot.series().figure.draw_without_rendering()
+
+
+def test_labels_stay_text(rng):
+    data = (
+        table(rng, 40, 4)
+        .set_axis(HOSTILE, axis=1)
+        .set_axis(pd.Index(HOSTILE * 10, name=HOSTILE[1]))
+    )
+    data.iloc[1] *= 9
+    grouped = data.groupby(level=0)
+    for result in (
+        data.pca.fit(2),
+        grouped.pca.fit(2),
+        grouped.pca.fit_common(2),
+        data.rolling(9).pca.fit(2),
+    ):
+        named = result.rename(HOSTILE[:2])
+        assert "<script>" not in named._repr_html_()
+        assert "&lt;script&gt;" in named._repr_html_()
+        draw_every_plot(named)
+    legend = (
+        data.pca.fit()
+        .plot.scores(color=HOSTILE[1:2] * 20 + HOSTILE[2:3] * 20)
+        .get_legend()
+    )
+    assert [text.get_text() for text in legend.get_texts()] == HOSTILE[1:3]
+
+
+@pytest.mark.parametrize("p", [6, 20, 200])
+@pytest.mark.parametrize("name", ["biplot", "correlation_circle"])
+def test_labels_do_not_overlap(rng, p, name):
+    data = table(rng, 100, p).add_prefix("variable ")
+    data.iloc[:, 1] = data.iloc[:, 0]
+    ax = getattr(data.pca.fit(2).plot, name)()
+    ax.figure.canvas.draw()
+    texts = [text for text in ax.texts if text.get_visible()]
+    boxes = [text.get_window_extent() for text in texts]
+    assert len(boxes) >= min(p, 12)
+    assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
+    assert not any(
+        box.contains(*ax.transData.transform(t.xy)) for box in boxes for t in texts
+    )
+    assert ax.get_aspect() == 1
+
+
+def test_scores_by_group_and_by_number(penguins):
+    plot = penguins.pca.fit(standardize=True).plot
+    ax = plot.scores("PC3", 1, color="species", ellipses=True)
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("PC3 (9.1%)", "PC1 (68.8%)")
+    assert [len(points.get_offsets()) for points in ax.collections] == [151, 68, 123]
+    assert len(ax.patches) == 3
+    assert len(plot.scores(color=penguins.body_mass_g[::-1]).figure.axes) == 2
+    with pytest.raises(ValueError, match="no column 'colour'"):
+        plot.scores(color="colour")
+
+
+def test_the_scree_starts_at_one(banknotes):
+    result = banknotes.pca.fit()
+    ax = result.plot.scree(intervals=True)
+    close([bar.get_center()[0] for bar in ax.patches], range(1, 7))
+    close(ax.lines[0].get_ydata(), result.summary().cumulative)
+
+
+def test_maps_are_centred_at_zero(rng):
+    figure = field(rng).T.pca.fit(2).plot.loadings()
+    ax = figure.axes[0]
+    (mesh,) = (each for each in ax.collections if isinstance(each, QuadMesh))
+    assert mesh.norm.vmin == -mesh.norm.vmax
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("lon", "lat")
+
+
+def test_series_show_gaps_and_outliers_are_named(airquality):
+    result = airquality.pca.fit(2, standardize=True)
+    assert np.isnan(result.plot.series().lines[0].get_ydata()).sum() == 42
+    ax = result.plot.outliers(view="mahalanobis")
+    assert ax.texts[0].get_text() == "1973-08-25"
+    close(ax.lines[0].get_ydata(), result.observations.mahalanobis_limit())
+
+
+def test_wide_data_is_judged_by_t2_and_spe(rng):
+    assert "SPE" in table(rng, 20, 50).pca.fit(2).plot.outliers().get_ylabel()
+
+
+def test_many_rows_are_thinned(rng):
+    plot = table(rng, 200_000, 3).pca.fit(2).plot
+    assert len(plot.scores().collections[0].get_offsets()) <= 20_000
+    assert len(plot.series().lines[0].get_xdata()) <= 8000
+
+
+def test_the_users_colours_are_followed():
+    with mpl.rc_context({"axes.prop_cycle": mpl.cycler(color=["#123456"])}):
+        assert A.pca.fit().plot.series().lines[0].get_color() == "#123456"

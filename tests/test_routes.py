@@ -1,0 +1,197 @@
+"""Every route to a spectrum against an SVD."""
+
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+import threadpoolctl
+import xarray as xr
+
+from pca_accessor.blocks.parallel import single_threaded_blas
+from pca_accessor.fitting import single
+from tests.support import (
+    by_svd,
+    close,
+    close_up_to_sign,
+    pairwise_matrix,
+    punched,
+    table,
+    with_spectrum,
+)
+
+SHAPES = {
+    "small": (120, 52, "measure"),
+    "tall": (30_000, 12, "measure"),
+    "wide": (40, 6000, "solve_wide"),
+    "both large, tall": (900, 500, "solve_iteratively"),
+    "both large, wide": (500, 900, "solve_iteratively"),
+}
+
+
+@pytest.fixture
+def routes(monkeypatch):
+    taken = []
+    for name in ("measure", "solve_wide", "solve_iteratively"):
+
+        def spy(*args, name=name, route=getattr(single, name)):
+            taken.append(name)
+            return route(*args)
+
+        monkeypatch.setattr(single, name, spy)
+    return taken
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize(
+    "variant", ["plain", "everything", "offset", "columns", "row-major"]
+)
+def test_routes_equal_an_svd(rng, routes, shape, variant):
+    n, p, route = SHAPES[shape]
+    data, options = table(rng, n, p), {}
+    if variant == "everything":
+        data.iloc[rng.integers(n, size=5), rng.integers(p, size=2)] = np.nan
+        options = {
+            "standardize": True,
+            "ddof": 0,
+            "weights": pd.Series(rng.random(n) * (rng.random(n) > 0.1)),
+            "variable_weights": pd.Series(rng.random(p), data.columns),
+        }
+    elif variant == "offset":
+        data += 1e9
+    elif variant == "columns":
+        data = pd.concat([data[name].astype("float32") for name in data], axis=1)
+    elif variant == "row-major":
+        data = pd.DataFrame(np.ascontiguousarray(data), copy=False)
+    result, want = data.pca.fit(4, **options), by_svd(data, 4, **options)
+    assert routes == [route]
+    close(result.eigenvalues, want.values)
+    close(result.explained_variance_ratio, want.ratio)
+    close(result.loadings, want.vectors, atol=1e-6)
+    close(result.scores, want.scores, atol=1e-5)
+    close(result.transform(data), result.scores)
+    assert result.rank == min(p, result.n_obs - 1)
+
+
+@pytest.mark.parametrize("shape", [(700, 400), (400, 700)])
+def test_flat_spectra_are_exact(rng, shape):
+    data = pd.DataFrame(rng.normal(size=shape))
+    result, want = data.pca.fit(3), by_svd(data, 3)
+    close(result.eigenvalues, want.values)
+    close(result.loadings, want.vectors, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "shape", [(200, 10), (20_000, 10), (11, 400), (600, 400), (400, 600)]
+)
+@pytest.mark.parametrize("missing", ["listwise", "pairwise"])
+def test_small_eigenvalues_keep_their_digits(rng, shape, missing):
+    values = 10.0 ** -np.arange(0, 19, 2)
+    data = with_spectrum(rng, *shape, values)
+    result = data.pca.fit(10, missing=missing)
+    close(result.eigenvalues[:7], values[:7], rtol=1e-8, atol=0)
+    close(result.eigenvalues, values, rtol=1e-5, atol=0)
+    close_up_to_sign(result.loadings, by_svd(data, 10).vectors, atol=1e-6)
+    close(result.standardized_scores.std(), 1, rtol=1e-5)
+    assert result.rank == 10
+
+
+@pytest.mark.parametrize("shape", [(300, 30), (30, 300), (500, 400)])
+@pytest.mark.parametrize("offset", [0, 1e9])
+def test_rank_is_judged_against_rounding(rng, shape, offset):
+    data = with_spectrum(rng, *shape, [900, 400, 100]) + offset
+    result = data.pca.fit(6)
+    assert result.rank == 3
+    assert (result.eigenvalues[3:] == 0).all()
+    close(result.loadings.T @ result.loadings, np.eye(6))
+
+
+@pytest.mark.parametrize("shape", [(20_000, 12), (30, 5000), (700, 400), (400, 700)])
+def test_empty_constant_and_weightless_variables(rng, shape):
+    data = table(rng, *shape)
+    data["x1"], data["x2"] = np.nan, 0.1
+    weights = pd.Series(1.0, data.columns).mask(data.columns == "x3", 0)
+    result = data.pca.fit(3, standardize=True, variable_weights=weights)
+    want = by_svd(data.drop(columns=["x1", "x2", "x3"]), 3, standardize=True)
+    close(result.scores, want.scores, atol=1e-5)
+    assert result.excluded.to_dict() == {"x1": "no values", "x2": "constant"}
+    close(
+        result.variables.correlations.loc["x3"],
+        result.scores.corrwith(data.x3),
+        atol=1e-6,
+    )
+
+
+def test_a_variable_that_is_absent_from_whole_blocks_still_costs_rows(rng):
+    data = table(rng, 60_000, 5)
+    data.iloc[:20_000, 1] = data.iloc[-5000:, 2] = np.nan
+    close(data.pca.fit().scores, by_svd(data).scores)
+
+
+def test_an_unrepresentative_sample_of_rows_does_no_harm(rng):
+    data = table(rng, 60_000, 4) + 1e9
+    weights = pd.Series(0.0, data.index).mask(data.index.isin(range(1, 200)), 1.0)
+    close(data.pca.fit(weights=weights).eigenvalues, by_svd(data[1:200]).values)
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+def test_pairwise_over_many_blocks(rng, standardize):
+    data = punched(rng, table(rng, 40_000, 6, noise=0.5), 0.1) + 1e6
+    weights = pd.Series(rng.random(len(data)))
+    result = data.pca.fit(missing="pairwise", standardize=standardize, weights=weights)
+    matrix = pairwise_matrix(data, standardize, weights=weights)
+    close(result.eigenvalues, np.linalg.eigvalsh(matrix)[::-1])
+
+
+def test_pairwise_ignores_a_spike_that_a_pair_never_sees(rng):
+    data = table(rng, 100, 2, noise=1)
+    data.iloc[0] = 1e12, np.nan
+    values = data.pca.fit(missing="pairwise", standardize=True).eigenvalues
+    close(values.iloc[0] - 1, abs(data[1:].corr().iloc[0, 1]))
+
+
+@pytest.mark.parametrize("shape", [(300, 20), (20, 300)])
+def test_a_fraction_keeps_the_fewest_components(rng, shape):
+    data = table(rng, *shape)
+    cumulative = by_svd(data).ratio.cumsum()
+    assert len(data.pca.fit(cumulative[2]).eigenvalues) == 3
+    assert len(data.pca.fit(cumulative[2] + 1e-6).eigenvalues) == 4
+
+
+@pytest.mark.parametrize("shape", [(400_000, 20), (200, 40_000)])
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_a_fit_does_not_copy_its_input(rng, shape, dtype):
+    data = xr.DataArray(rng.normal(size=shape).astype(dtype), dims=["time", "x"])
+    with threadpoolctl.threadpool_limits(2):
+        tracemalloc.start()
+        result = data.pca.fit(2)
+        kept, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+    assert peak - kept < data.nbytes / 4
+    assert kept < result.scores.nbytes + data.nbytes / 4
+
+
+def test_work_beyond_memory_is_refused_at_once():
+    data = xr.DataArray(np.broadcast_to(1.0, (3, 2_000_000)), dims=["time", "cell"])
+    with pytest.raises(MemoryError, match=r"2,000,000 x 2,000,000.* GB.*listwise"):
+        data.pca.fit(1, missing="pairwise")
+
+
+def test_thread_limits_are_respected_and_restored(rng):
+    def threads():
+        return {
+            i["num_threads"]
+            for i in threadpoolctl.threadpool_info()
+            if i["user_api"] == "blas"
+        }
+
+    before = threads()
+    table(rng, 50_000, 10).pca.fit()
+    assert threads() == before
+    with threadpoolctl.threadpool_limits(1), single_threaded_blas as allowed:
+        assert allowed == 1
+    with single_threaded_blas as outer:
+        with single_threaded_blas as inner:
+            assert inner == outer
+        assert threads() <= {1}
+    assert threads() == before

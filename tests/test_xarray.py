@@ -1,0 +1,250 @@
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+from tests.support import by_svd, close, field, flat, punched, sst, table
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_table_is_the_same_in_every_container(seed):
+    rng = np.random.default_rng(seed)
+    frame = punched(
+        rng, table(rng, rng.integers(30, 60), rng.integers(3, 7), noise=1), 0.02
+    )
+    options = {
+        "standardize": seed % 2 == 1,
+        "missing": ["listwise", "pairwise", "impute"][seed % 3],
+    }
+    want = frame.pca.fit(2, **options)
+    dataset = frame.to_xarray().pca.fit(2, **options)
+    array = xr.DataArray(frame, dims=["row", "name"]).T.pca.fit(2, dim="row", **options)
+    for result in (dataset, array):
+        close(result.scores, want.scores)
+        close(result.observations.outliers().spe, want.observations.outliers().spe)
+    close(dataset.loadings.to_dataarray(), want.loadings)
+    close(array.loadings, want.loadings)
+
+
+def test_masks_blank_steps_and_isolated_gaps(rng):
+    data = field(rng)
+    data[:, 0, :2] = data[3] = data[7, 2, 2] = np.nan
+    result = data.pca.fit(3)
+    assert result.n_obs == 28
+    assert result.loadings.isnull().sum() == 2 * 3
+    close(result.scores, by_svd(flat(data)[:, 2:], 3).scores)
+    close(result.transform(data), result.scores)
+    assert result.scores[[3, 7]].isnull().all()
+
+
+def test_dimensions_and_coordinates_are_kept(rng):
+    data = field(rng).transpose("lat", "time", "lon").drop_vars("lon")
+    data = data.assign_coords(
+        month=data.time.dt.month, area=(("lat", "lon"), rng.random((4, 5)))
+    )
+    result = data.pca.fit(2)
+    assert result.loadings.dims == ("lat", "component", "lon")
+    assert set(result.loadings.coords) == {"lat", "area", "component"}
+    assert result.loadings.lat.values.tolist() == [60, 30, 0, -30]
+    assert set(result.scores.coords) == {"time", "month", "component"}
+    xr.testing.assert_allclose(data.pca.fit().reconstruct(), data)
+
+
+def test_cftime(rng, tmp_path):
+    dates = xr.date_range("2000", periods=30, calendar="360_day", use_cftime=True)
+    result = field(rng).assign_coords(time=dates).pca.fit(2)
+    assert result.scores.indexes["time"].equals(dates)
+    assert isinstance(result.observations.outliers().index, xr.CFTimeIndex)
+    result.scores.to_netcdf(tmp_path / "scores.nc")
+
+
+def test_several_sample_dimensions(rng):
+    data = xr.concat([field(rng), field(rng)], pd.Index(["a", "b"], name="member"))
+    weights = xr.DataArray([3, 1], {"member": ["b", "a"]})
+    result = data.pca.fit(2, dim=["member", "time"], weights=weights)
+    assert result.scores.dims == ("member", "time", "component")
+    want = by_svd(data.values.reshape(60, -1), 2, weights=np.repeat([1, 3], 30))
+    close(result.scores.values.reshape(60, 2), want.scores)
+    close(result.transform(data.sel(member="b")), result.scores[1])
+    close(result.transform(data[1, 4]), result.scores[1, 4])
+    close(result.inverse_transform(result.scores[1]), result.reconstruct()[1])
+
+
+def test_strided_fields_give_the_same_answer(rng):
+    data = field(rng, 50, np.linspace(-80, 80, 40), np.arange(50.0))
+    turned = data.isel(lat=slice(None, None, -1)).transpose("lon", "time", "lat")
+    close(turned.pca.fit(3).scores, data.pca.fit(3).scores, atol=1e-8)
+
+
+def test_transform_matches_by_label(rng):
+    data = field(rng)
+    result = data.pca.fit(2)
+    later = data.assign_coords(time=data.time + np.timedelta64(9999, "D"))
+    shuffled = later.isel(lat=slice(None, None, -1), lon=[2, 0, 1, 4, 3]).T
+    close(result.transform(shuffled), result.scores)
+    assert result.transform(shuffled).time.equals(later.time)
+    xr.testing.assert_allclose(
+        result.residuals(shuffled).reindex_like(later).T,
+        later - result.reconstruct().values,
+    )
+    with pytest.raises(ValueError, match="coordinate 'lon' has no entry for 0.0"):
+        result.transform(data.assign_coords(lon=data.lon + 1))
+    with pytest.raises(ValueError, match="lacks the dimension 'lat'"):
+        result.transform(data.isel(lat=0))
+
+
+def test_curvilinear_grids(rng):
+    data = field(rng).drop_vars(["lat", "lon"]).rename(lat="y", lon="x")
+    latitude = rng.uniform(-80, 80, (4, 5))
+    data.coords["nav"] = ("x", "y"), latitude.T, {"units": "degrees_north"}
+    result = data.pca.fit(2, variable_weights="coslat")
+    weights = np.cos(np.deg2rad(latitude)).ravel()
+    close(result.scores, by_svd(flat(data), 2, variable_weights=weights).scores)
+    assert result.loadings.nav.equals(data.nav)
+    with pytest.raises(ValueError, match="coordinate 'nav' differs"):
+        result.transform(data.assign_coords(nav=data.nav + 1))
+
+
+def test_a_files_own_dataset_fits_as_it_is():
+    data = sst()
+    result = data.assign(sst=data.sst.expand_dims(depth=[0.0], axis=1)).pca.fit(2)
+    assert result.loadings.sst.dims == ("component", "depth", "latitude", "longitude")
+    assert set(result.excluded) == {"cell bounds"}
+    close(result.scores, data.sst.pca.fit(2).scores)
+
+
+def test_variables_on_different_grids_and_balance(rng):
+    wind = 100 * field(rng, lat=(10.0, 20), lon=(5.0,)).rename(lat="latitude", lon="x")
+    index = ("time", rng.normal(size=30))
+    data = xr.Dataset(
+        {
+            "t": field(rng),
+            "wind": wind,
+            "index": index,
+            "mask": wind[0].drop_vars("time"),
+        }
+    )
+    result = data.pca.fit(variable_weights=["coslat", "balance"])
+    assert result.loadings.wind.dims == ("component", "latitude", "x")
+    assert result.excluded.to_dict() == {"mask": "not along 'time'"}
+    shares = (result.scaled_loadings**2).sum().to_dataarray()
+    close(shares, 1)
+    xr.testing.assert_allclose(result.reconstruct(), data.drop_vars("mask"))
+    with pytest.raises(ValueError, match="lacks the data variable 'wind'"):
+        result.transform(data.drop_vars("wind"))
+
+
+def test_variable_weights_of_every_kind(rng):
+    data = field(rng)
+    data[:, 0, 0] = np.nan
+    area = xr.ones_like(data[0].drop_vars("time")) * np.cos(np.deg2rad(data.lat))
+    area[0, 0] = np.nan
+    want = data.pca.fit(2, variable_weights="coslat").eigenvalues
+    for weights in (
+        area[::-1].T,
+        area[:, 1].drop_vars("lon"),
+        area.to_dataset(name="t2m"),
+        [area**0.5] * 2,
+    ):
+        close(data.to_dataset().pca.fit(2, variable_weights=weights).eigenvalues, want)
+    close(
+        data.pca.fit(2, variable_weights=[{"t2m": 3}, "coslat"]).eigenvalues, 3 * want
+    )
+    with pytest.raises(ValueError, match="variable_weights="):
+        data.pca.fit(weights=area)
+    with pytest.raises(ValueError, match="weights="):
+        data.pca.fit(variable_weights=data.time.dt.month)
+
+
+@pytest.mark.parametrize("longitudes", [3, 40])
+def test_the_pole_has_no_weight_but_is_reconstructed(rng, longitudes):
+    data = field(rng, lat=np.float32([90, 45, 0]), lon=np.arange(longitudes))
+    data[:, 0] = 2 * data[:, 1] + 7
+    result = data.pca.fit(variable_weights="coslat")
+    assert (result.loadings[:5, 0] == 0).all()
+    close(result.reconstruct(), data, atol=1e-7)
+    close(result.variables.correlations[:5, 0], result.variables.correlations[:5, 1])
+
+
+@pytest.mark.parametrize("as_dataset", [False, True])
+def test_every_table_can_be_written_and_only_data_has_units(rng, tmp_path, as_dataset):
+    data = field(rng)
+    data.lat.attrs["units"] = "degrees_north"
+    given = data.to_dataset().assign_attrs(title="run") if as_dataset else data
+    result = given.pca.fit(2)
+    rows, variables = result.observations, result.variables
+    groups = given.groupby("time.season").pca.fit(2)
+    with_units = [
+        result.reconstruct(),
+        result.residuals(),
+        result.mean,
+        variables.patterns,
+    ]
+    without = [
+        *(
+            result.loadings,
+            result.scaled_loadings,
+            result.scores,
+            result.standardized_scores,
+        ),
+        *(result.eigenvalues, result.explained_variance_ratio, result.scale),
+        *(variables.correlations, variables.communalities, rows.cos2, rows.mahalanobis),
+        *(rows.t2_contributions, result.inference.loading_standard_errors()),
+        *(
+            result.rotate("promax").component_correlations,
+            groups.loadings,
+            groups.n_obs,
+        ),
+        given.rolling(time=9).pca.fit(2).loadings,
+    ]
+    for i, each in enumerate([*with_units, *without]):
+        each.to_netcdf(tmp_path / f"{i}.nc")
+        array = each.t2m if isinstance(each, xr.Dataset) else each
+        assert array.attrs.get("units") == ("K" if i < len(with_units) else None)
+    assert result.reconstruct().attrs == given.attrs
+    assert as_dataset or result.reconstruct().name == "t2m"
+
+
+def test_a_dimension_or_variable_named_component(rng):
+    data = field(rng).rename(lon="component")
+    result = data.pca.fit(2)
+    assert result.loadings.dims == ("pca_component", "lat", "component")
+    close(result.inverse_transform(result.scores), result.reconstruct())
+    table_ = table(rng, 9, 3).set_axis(["component", "pca", "PC1"], axis=1)
+    assert list(table_.to_xarray().pca.fit().loadings) == list(table_)
+
+
+def test_the_sample_dimension_must_be_clear(rng):
+    data = field(rng).rename(time="step")
+    for dim in (None, "time", []):
+        with pytest.raises(ValueError, match="'step', 'lat', 'lon'"):
+            data.pca.fit(dim=dim)
+
+
+def test_orient_by_coordinates(rng):
+    result = field(rng).pca.fit(2)
+    for lat in (60, 30, 0):
+        cell = {"lat": lat, "lon": 90}
+        assert result.orient({"PC2": cell}).loadings.sel(component="PC2", **cell) > 0
+    with pytest.raises(ValueError, match="one cell"):
+        result.orient({"PC1": {"lat": 0}})
+
+
+def test_edits_never_change_answers(rng):
+    data = field(rng).assign_coords(tag=("lat", [1, 2, 3, 4]))
+    result = data.pca.fit(2)
+    scores, loadings = result.scores, result.loadings
+    result.scores[0] = result.loadings[0] = result.loadings.tag.values[0] = 0
+    data[0, 0, 0] += 0.001
+    data.tag.values[1] = 0
+    assert result.scores.identical(scores)
+    assert result.loadings.identical(loadings)
+    with pytest.raises(ValueError, match="changed in place"):
+        result.residuals()
+
+
+def test_text_in_a_dataset(penguins):
+    data = penguins.astype({"species": object}).to_xarray()
+    close(data.pca.fit().scores, penguins.pca.fit().scores)
+    with pytest.raises(ValueError, match="'mass' holds numbers stored as text"):
+        data.assign(mass=data.body_mass_g.astype(str)).pca.fit()
