@@ -349,8 +349,9 @@ def test_an_edit_of_the_input_never_changes_an_answer(rng, shape):
         result.residuals()
 
 
-def test_an_edit_of_a_table_never_changes_an_answer(penguins):
-    result = penguins.pca.fit()
+@pytest.mark.parametrize("n", [20, 20_000])
+def test_an_edit_of_a_table_never_changes_an_answer(rng, n):
+    result = table(rng, n, 4).pca.fit()
     names = ("scores", "loadings", "eigenvalues", "mean", "scale", "scaled_loadings")
     before = copy.deepcopy({name: getattr(result, name) for name in names})
     derived = [result.keep(2), result.rename(list("wxyz")), copy.copy(result)]

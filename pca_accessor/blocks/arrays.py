@@ -46,9 +46,8 @@ def transposed(matrices: Array) -> Array:
 
 
 def diagonal(matrices: Array) -> Array:
-    """Return a writable view of each matrix's diagonal."""
-    view: Array = np.einsum("...ii->...i", matrices)
-    return view
+    """Return a read-only view of each matrix's diagonal."""
+    return matrices.diagonal(0, -2, -1)
 
 
 def outer(left: Array, right: Array) -> Array:
@@ -59,14 +58,22 @@ def outer(left: Array, right: Array) -> Array:
 
 def reciprocal(values: Array, otherwise: float = 0.0) -> Array:
     """Return 1 / values where they are positive, and `otherwise` elsewhere."""
-    out = np.full(np.shape(values), otherwise)
-    np.divide(1.0, values, out=out, where=values > 0)
-    return out
+    inverse: Array = 1.0 / np.where(
+        values > 0, values, 1 / otherwise if otherwise else np.inf
+    )
+    return inverse
+
+
+def keep_only(values: Array, mask: Array) -> None:
+    """Set float64 `values`, NaN included, to zero where `mask` is false."""
+    # Multiplying the bits has no branches, so it is fast however the mask is mixed.
+    bits = values.view(np.int64)
+    bits *= mask if mask.ndim == values.ndim else mask.astype(np.int64)
 
 
 def runs(breaks: Array) -> list[slice]:
     """Split ``range(len(breaks) + 1)`` after each position where `breaks` is true."""
-    edges = [0, *(np.flatnonzero(breaks) + 1).tolist(), len(breaks) + 1]
+    edges = [0, *(breaks.nonzero()[0] + 1).tolist(), len(breaks) + 1]
     return list(map(slice, edges, edges[1:]))
 
 
@@ -74,3 +81,31 @@ def slices(length: int, step: int) -> list[slice]:
     """Cover ``range(length)`` with slices of at most `step` items."""
     step = max(step, 1)
     return [slice(i, min(i + step, length)) for i in range(0, length, step)]
+
+
+def as_slice(positions: Array) -> Rows:
+    """Return evenly spaced, rising positions as a slice, and others as they are."""
+    if len(positions) < 2:
+        return positions
+    first, step = int(positions[0]), int(positions[1] - positions[0])
+    stop = first + step * (len(positions) - 1) + 1
+    if step > 0 and positions[-1] == stop - 1 and (np.diff(positions) == step).all():
+        return slice(first, stop, step)
+    return positions
+
+
+def take_rows(values: Array, rows: Rows) -> Array:
+    """Return ``values[rows]``, by the fastest way for their memory order."""
+    # take() is much faster than indexing, but would copy a strided array whole.
+    if isinstance(rows, slice) or not values.flags.forc:
+        return values[rows]
+    if values.flags.c_contiguous:
+        return values.take(rows, axis=0)
+    return values.T.take(rows, axis=1).T
+
+
+def times(values: Array, factors: Array) -> Array:
+    """Multiply in the memory order of `values`, so that later steps run in step."""
+    by_column = values.ndim == 2 and values.strides[0] < values.strides[1]
+    product: Array = (factors.T @ values.T).T if by_column else values @ factors
+    return product

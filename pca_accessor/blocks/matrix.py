@@ -11,7 +11,7 @@ from typing import Literal, Self, TypeAlias, TypeVar
 
 import numpy as np
 
-from pca_accessor.blocks.arrays import ALL, Array, MaybeLazy, Rows, slices
+from pca_accessor.blocks.arrays import ALL, Array, MaybeLazy, Rows, slices, take_rows
 from pca_accessor.blocks.memory import require_memory
 from pca_accessor.blocks.parallel import for_shares
 
@@ -21,7 +21,7 @@ Change: TypeAlias = Callable[[Array, Rows, slice], Array]
 
 #: The number of values in a block that still stays in the processor's cache.
 BLOCK_SIZE = 2**19
-_SMALLEST_BLOCK = 2**16
+_SMALLEST_BLOCK = 2**17
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Block:
     matrix: "InMemory"
     own_rows: slice
     own_columns: slice
-    scratch: Array
+    scratch: Array | None = None
 
     @property
     def rows(self) -> slice:
@@ -204,17 +204,24 @@ class InMemory(Matrix):
         self, axis: int, step: Callable[[Block], T], merge: Callable[[T, T], T]
     ) -> T:
         """Reduce over cache-sized blocks along `axis`, on threads."""
-        across = slice(0, self.shape[1 - axis])
+        across, every = slice(0, self.shape[1 - axis]), self.spans(axis)
+        if len(every) == 1:
+            with np.errstate(all="ignore"):
+                return step(
+                    Block(self, slice(0, self.shape[0]), slice(0, self.shape[1]))
+                )
 
         def fold_share(spans: Sequence[slice]) -> T:
             scratch = np.empty((spans[0].stop - spans[0].start) * across.stop)
             places = [(across, span) if axis else (span, across) for span in spans]
             return reduce(merge, (step(Block(self, *at, scratch)) for at in places))
 
-        return reduce(merge, for_shares(fold_share, self.spans(axis)))
+        return reduce(merge, for_shares(fold_share, every))
 
     def map_rows(self, step: Callable[[Block], Array], width: int) -> Array:
         """Turn each block of rows into `width` columns, on threads."""
+        if len(self.spans(0)) == 1 and width <= self.shape[1]:
+            return self.fold(0, step, np.add)
         out = self.allocate(width)
 
         def store(block: Block) -> None:
@@ -275,13 +282,7 @@ class InMemory(Matrix):
 def _cut(panel: Panel, rows: Rows, columns: slice) -> Array:
     if isinstance(panel, Computed):
         return panel.fetch(rows, slice(*columns.indices(panel.shape[1])[:2]))
-    if isinstance(rows, slice):
-        return panel[rows, columns]
-    part = panel[:, columns]
-    # take() is much faster than indexing, but would copy a strided array whole.
-    if part.flags.f_contiguous:
-        return part.T.take(rows, axis=1).T
-    return part.take(rows, axis=0) if part.flags.c_contiguous else part[rows]
+    return take_rows(panel[:, columns], rows)
 
 
 def _shifted(span: slice, by: int) -> slice:

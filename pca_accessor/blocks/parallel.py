@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeVar
@@ -57,6 +57,16 @@ class _BlasLimit:
 
 
 single_threaded_blas = _BlasLimit()
+
+
+def quiet_blas(shape: tuple[int, int]) -> AbstractContextManager[object]:
+    """Hold BLAS to one thread while fitting, unless its own threads are worth having.
+
+    After even a small `eigh` they spin for a while, and slow the next pass by half.
+    Only a large decomposition earns that back, and a tiny fit has no passes to slow.
+    """
+    worthwhile = min(shape) < 800 and shape[0] * shape[1] > 2**13
+    return single_threaded_blas if worthwhile else nullcontext()
 
 
 @contextmanager

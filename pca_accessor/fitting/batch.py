@@ -7,7 +7,16 @@ from typing import TypeAlias
 
 import numpy as np
 
-from pca_accessor.blocks.arrays import Array, MaybeLazy, runs, slices
+from pca_accessor.blocks.arrays import (
+    Array,
+    MaybeLazy,
+    as_slice,
+    keep_only,
+    runs,
+    slices,
+    take_rows,
+    times,
+)
 from pca_accessor.blocks.errors import InfiniteValueError, TooLittleDataError
 from pca_accessor.blocks.matrix import BLOCK_SIZE, Block, InMemory, Matrix
 from pca_accessor.blocks.memory import require_memory
@@ -21,7 +30,6 @@ from pca_accessor.fitting.single import costs_rows, fit_table
 from pca_accessor.fitting.summing import kind_of_sums
 from pca_accessor.fitting.tall import has_weightless, solve_batch
 from pca_accessor.linalg.moments import MAX_DRIFT, Moments, Sums
-
 
 Remeasure: TypeAlias = Callable[[Array, Array, Array], Array]
 
@@ -85,24 +93,25 @@ class Batch:
     def _map_block(
         self, codes: Array, width: int, residuals: bool, block: Block
     ) -> Array:
-        values, codes = block.read(), codes[block.rows]
+        values, codes = block.peek(), codes[block.rows]
         if np.isinf(values).any():
             raise InfiniteValueError
         n, p = values.shape
-        out = np.empty((n, width))
+        out = np.empty((n, width), order="F")
         # A product for each model beats copying a model for each row if they are few.
         size, distinct = p * self.models.count, min(len(self.models.mean), n)
         if self.shrinkage is not None or n * size > 20_000 * distinct:
             order = order_by_code(codes, len(self.models.mean))
             for rows in (order[run] for run in runs(np.diff(codes[order])) if n):
                 member = codes[rows[0]]
-                filled = own = values[rows]
+                place = as_slice(rows)
+                filled = own = take_rows(values, place)
                 if (imputer := self.imputer(member)) and self.fitted[member]:
                     filled = imputer.fill(InMemory([own])).map_rows(Block.read, p)
-                out[rows] = self._apply(member, own, filled, residuals)
+                out[place] = self._apply(member, own, filled, residuals)
         else:
             for span in slices(n, BLOCK_SIZE // (4 * size)):
-                own = values[span, None]
+                own = np.ascontiguousarray(values[span])[:, None]
                 out[span] = self._apply(codes[span], own, own, residuals)[:, 0]
         out[codes < 0] = np.nan
         return out
@@ -110,14 +119,20 @@ class Batch:
     def _apply(
         self, members: Array, rows: Array, filled: Array, residuals: bool
     ) -> Array:
-        model = self.models.map(lambda field: field.take(members, axis=0))
-        mean = model.mean[..., None, :]
-        centred = (filled - mean) * model.multiplier[..., None, :]
-        if not model.active.all():
-            np.copyto(centred, 0.0, where=~model.active[..., None, :])
-        scores: Array = centred @ model.vectors
+        models = self.models
+        mean, multiplier, active, vectors = (
+            field.take(members, axis=0)
+            for field in (models.mean, models.multiplier, models.active, models.vectors)
+        )
+        mean = mean[..., None, :]
+        centred = filled - mean
+        centred *= multiplier[..., None, :]
+        if not active.all():
+            keep_only(centred, active[..., None, :])
+        scores = times(centred, vectors)
         if not residuals:
             return scores
+        model = models[members]
         lacking = np.isnan(model.values) & ~np.isnan(model.values[..., :1])
         regression = np.nan_to_num(model.regression).swapaxes(-1, -2)
         left: Array = (

@@ -6,9 +6,10 @@ from operator import iadd
 
 import numpy as np
 
-from pca_accessor.blocks.arrays import Array
-from pca_accessor.blocks.matrix import Block, Matrix
+from pca_accessor.blocks.arrays import Array, keep_only, reciprocal
+from pca_accessor.blocks.matrix import Block, InMemory, Matrix
 from pca_accessor.blocks.memory import require_memory
+from pca_accessor.fitting.source import Witness, arbitrary
 from pca_accessor.linalg.moments import Moments
 
 #: Means up to this many deviations can be subtracted after a product, not before.
@@ -35,11 +36,16 @@ class Centred:
         return np.where(self.moments.present, self.moments.mean, 0.0)
 
     @cached_property
-    def _plain(self) -> bool:
-        """Whether products can use the data as it is, and be centred afterwards."""
+    def _uncentred(self) -> bool:
+        """Whether products can use the rows as they are, and be centred afterwards."""
         offset = np.abs(self._centre * self.multiplier).max()
         small = offset <= 0.1 * SMALL_OFFSET * np.sqrt(self.variances.mean())
-        return bool(small and not self.moments.gaps.any())
+        return bool(small and not self.moments.gaps[self.moments.present].any())
+
+    @cached_property
+    def _plain(self) -> bool:
+        """Whether, besides, no variable is empty."""
+        return bool(self._uncentred and self.moments.present.all())
 
     @cached_property
     def _root_weights(self) -> Array:
@@ -52,7 +58,7 @@ class Centred:
         """Return a block, centred, with zeros for its gaps."""
         values = block.read(minus=self._centre[block.columns])
         if self.moments.gaps[block.columns].any():
-            np.copyto(values, 0.0, where=np.isnan(values))
+            keep_only(values, ~np.isnan(values))
         return values
 
     def _project_out_mean(self, vectors: Array) -> Array:
@@ -81,8 +87,8 @@ class Centred:
         products: Array = values @ values.T
         return products
 
-    def transposed_times(self, left: Array) -> Array:
-        """Return A'left, before the variables' multipliers."""
+    def transposed_times(self, left: Array) -> tuple[Array, Witness | None]:
+        """Return A'left, before the variables' multipliers, and a witness of the data."""
         p, count = self.matrix.shape[1], left.shape[1]
         require_memory(
             4 * p * count,
@@ -90,12 +96,26 @@ class Centred:
             "Ask for fewer components.",
         )
         if not count:
-            return np.zeros((p, 0))
-        step = partial(self._column_products, self.row_factors(left).T.copy())
-        return np.concatenate(self.matrix.fold(1, step, iadd), axis=1).T
+            return np.zeros((p, 0)), None
+        products, checksums = self._with_checksums(
+            self.row_factors(left).T, self.matrix
+        )
+        return products.T, Witness(checksums, self._checksums)
+
+    def _checksums(self, matrix: InMemory) -> Array:
+        return self._with_checksums(np.zeros((0, matrix.shape[0])), matrix)[1]
+
+    def _with_checksums(self, factors: Array, matrix: Matrix) -> tuple[Array, Array]:
+        step = partial(
+            self._column_products, np.vstack([factors, arbitrary(matrix.shape[0])])
+        )
+        products = np.concatenate(matrix.fold(1, step, iadd), axis=1)
+        keep_only(products, self.moments.present)
+        scale = np.sqrt(self.moments.variance) + np.abs(self._centre) / SMALL_OFFSET
+        return products[:-1], products[-1] * reciprocal(scale, 1.0)
 
     def _column_products(self, factors: Array, block: Block) -> list[Array]:
-        return [factors @ (block.peek() if self._plain else self.read(block))]
+        return [factors @ (block.peek() if self._uncentred else self.read(block))]
 
     def square_times(self, axis: int, vectors: Array) -> Array:
         """Multiply row vectors by A'A (axis 0) or by AA' (axis 1), in one pass."""

@@ -10,7 +10,7 @@ from pca_accessor.blocks.arrays import Array, diagonal, outer, reciprocal, trans
 from pca_accessor.blocks.errors import GroupError, TooLittleDataError
 from pca_accessor.blocks.matrix import Block, InMemory, Matrix
 from pca_accessor.blocks.memory import require_memory
-from pca_accessor.blocks.parallel import for_each, single_threaded_blas
+from pca_accessor.blocks.parallel import for_each
 from pca_accessor.fitting.groups import within_groups
 from pca_accessor.fitting.model import Model
 from pca_accessor.fitting.options import Options, check_count
@@ -97,7 +97,7 @@ class _Groups:
         )
         roots, rank = self.roots()
         self._require_regular(rank == p)
-        return Covariances(roots, self.dof)
+        return Covariances(np.ascontiguousarray(roots), self.dof)
 
     def roots(self) -> tuple[Array, Array]:
         """Return accurate F with F'F = S on the varying variables, and each one's rank."""
@@ -213,23 +213,23 @@ def _maximum_likelihood(groups: _Groups, n_common: int | None) -> CommonFit:
     q = p if n_common is None else n_common
     check_count("n_common", q, 1, p)
     groups.options.count_within(q)
-    with single_threaded_blas if p < 300 else suppress():
-        best = matrices.common()
-        if q < p - 1:
-            best = matrices.partial(best.point, q)
+    best = matrices.common()
+    if q < p - 1:
+        best = matrices.partial(best.point, q)
     variances = np.square(matrices.roots @ best.point).sum(axis=1)
     order = np.argsort(
         -(groups.dof @ variances)[: p if q >= p - 1 else q], kind="stable"
     )
     basis = best.point[:, [*order, *range(len(order), p)]]
-    bases = np.tile(basis, (len(groups.dof), 1, 1))
+    bases = basis[None]
     if q < p:
+        bases = np.tile(basis, (len(groups.dof), 1, 1))
         specific = np.linalg.svd(matrices.roots @ basis[:, q:], full_matrices=False)[2]
         bases[:, :, q:] = basis[:, q:] @ transposed(specific)
     bases = with_conventional_signs(bases)
     turned = matrices.roots @ bases
     covariances = transposed(turned) @ turned
-    bases = groups.embed(bases)
+    bases = np.broadcast_to(groups.embed(bases), (len(turned), len(groups.varying), p))
     return replace(
         groups.result(bases[0, :, :q], covariances[:, :q, :q]),
         bases=bases,

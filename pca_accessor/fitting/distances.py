@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pca_accessor.blocks.arrays import Array, reciprocal
+from pca_accessor.blocks.arrays import Array, keep_only, reciprocal, times
 from pca_accessor.blocks.errors import InfiniteValueError
 from pca_accessor.blocks.matrix import Block
 from pca_accessor.fitting.model import Model
@@ -11,16 +11,8 @@ from pca_accessor.fitting.model import Model
 def _centred(model: Model, block: Block) -> Array:
     values = block.read(minus=model.centre)
     if not model.active.all():
-        np.copyto(values, 0.0, where=~model.active)
+        keep_only(values, model.active)
     return values
-
-
-def _times(values: Array, factors: Array) -> Array:
-    """Multiply in the memory order of `values`, so that later steps run in step."""
-    product: Array = (
-        (factors.T @ values.T).T if values.flags.f_contiguous else values @ factors
-    )
-    return product
 
 
 def _row_squares(values: Array) -> Array:
@@ -32,7 +24,7 @@ def cos2(model: Model, block: Block) -> Array:
     """Return the squared cosines of each analysed row with the components."""
     values = _centred(model, block)
     values *= model.multiplier
-    shares = np.square(_times(values, model.vectors))
+    shares = np.square(times(values, model.vectors))
     shares *= reciprocal(_row_squares(values), np.nan)[:, None]
     return shares
 
@@ -41,11 +33,11 @@ def t2_and_spe(model: Model, block: Block) -> Array:
     """Return each row's squared distances along the components and from them."""
     values = _centred(model, block)
     values *= model.multiplier
-    scores = _times(values, model.vectors)
+    scores = times(values, model.vectors)
     t2 = np.square(scores) @ reciprocal(model.values)
     if model.count == model.active.sum() and model.values[-1] >= 0:
         return np.column_stack([t2, 0 * t2])
-    values -= _times(scores, model.vectors.T)
+    values -= times(scores, model.vectors.T)
     return np.column_stack([t2, _row_squares(values)])
 
 
@@ -70,14 +62,14 @@ def contributions(factors: Array, block: Block) -> Array:
 def squared_distances(model: Model, block: Block) -> Array:
     """Return each row's squared Mahalanobis distance over the model's components."""
     whitener = model.projection * reciprocal(model.score_deviations)
-    return _row_squares(_times(_centred(model, block), whitener))[:, None]
+    return _row_squares(times(_centred(model, block), whitener))[:, None]
 
 
 def t2_contributions(model: Model, block: Block) -> Array:
     """Split each row's T2 among the variables."""
     values = _centred(model, block)
-    scores = _times(values, model.projection * reciprocal(model.values))
-    values *= _times(scores, model.projection.T)
+    scores = times(values, model.projection * reciprocal(model.values))
+    values *= times(scores, model.projection.T)
     values[:, ~model.active] = np.nan
     return values
 
@@ -89,7 +81,7 @@ def residuals(model: Model, scores: Array | None, block: Block) -> Array:
         raise InfiniteValueError
     if scores is None:
         own = values if model.active.all() else np.where(model.active, values, 0.0)
-        values -= _times(_times(own, model.projection), model.regression.T)
+        values -= times(times(own, model.projection), model.regression.T)
     else:
         values -= scores[block.rows] @ model.regression.T
     return values
@@ -97,6 +89,6 @@ def residuals(model: Model, scores: Array | None, block: Block) -> Array:
 
 def reconstruction(model: Model, block: Block) -> Array:
     """Return the data that a block of scores stands for."""
-    rebuilt = _times(block.peek(), model.regression.T)
+    rebuilt = times(block.peek(), model.regression.T)
     rebuilt += model.mean
     return rebuilt

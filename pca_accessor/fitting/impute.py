@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from pca_accessor.blocks.arrays import Array, Rows, outer, reciprocal, slices
+from pca_accessor.blocks.arrays import Array, Rows, keep_only, outer, reciprocal, slices
 from pca_accessor.blocks.errors import InfiniteValueError, TooLittleDataError
 from pca_accessor.blocks.matrix import BLOCK_SIZE, Block, InMemory, Matrix
-from pca_accessor.fitting.model import Model
+from pca_accessor.fitting.model import Fit, Model
 from pca_accessor.fitting.options import Options
-from pca_accessor.fitting.single import Fit, fit_once, fit_table
+from pca_accessor.fitting.single import fit_once, fit_table
 
 MAX_ITERATIONS = 5000
 #: The model may still move by this many standard deviations in an iteration.
@@ -38,7 +38,7 @@ class Imputer:
         if np.isinf(values).any():
             raise InfiniteValueError
         missing = np.isnan(values)
-        np.copyto(values, 0.0, where=missing)
+        keep_only(values, ~missing)
         scores: Array = values @ model.projection
         counts = missing.sum(axis=1)
         blank = counts == model.active.sum()

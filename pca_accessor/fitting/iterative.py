@@ -7,10 +7,10 @@ import numpy as np
 from pca_accessor.blocks.matrix import InMemory, Matrix
 from pca_accessor.blocks.parallel import single_threaded_blas
 from pca_accessor.fitting.centred import Centred
-from pca_accessor.fitting.model import Model
+from pca_accessor.fitting.model import Fit
 from pca_accessor.fitting.options import Options
 from pca_accessor.fitting.tall import has_weightless, model_of, precision_of
-from pca_accessor.fitting.wide import model_from_rows
+from pca_accessor.fitting.wide import fit_from_rows
 from pca_accessor.linalg.krylov import block_size, leading_eigenpairs
 from pca_accessor.linalg.spectrum import trusted_above
 
@@ -40,7 +40,7 @@ def pass_budget(matrix: Matrix, options: Options) -> int:
 
 def solve_iteratively(
     data: Centred, count: int, options: Options, passes: int
-) -> Model | None:
+) -> Fit | None:
     """Return the exact leading components, or None if a direct route is needed."""
     n, p = data.matrix.shape
     axis = data.matrix.best_axis
@@ -57,10 +57,10 @@ def solve_iteratively(
         if values[-1] <= trusted_above(values[0], data.variances, precision):
             return None
         if axis:
-            return model_from_rows(data, values, vectors, options)
+            return fit_from_rows(data, values, vectors, options)
         vectors = np.where(data.variances[:, None] > 0, vectors, 0.0)
         model = model_of(data.moments, data.active, data.multiplier, values, vectors)
         if has_weightless(options):
             raw = Centred(data.matrix, data.moments, data.active, 1.0 * data.active)
             model.slopes = raw.square_times(0, model.projection.T).T / values
-        return model
+        return Fit(model, data.moments)

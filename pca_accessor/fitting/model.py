@@ -1,11 +1,13 @@
 """The fitted numbers, for one table or for a batch of groups or windows."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from pca_accessor.blocks.arrays import Array, Record, reciprocal
+from pca_accessor.fitting.source import Source
+from pca_accessor.linalg.moments import Moments
 
 
 @dataclass
@@ -127,3 +129,20 @@ class Model(Record):
             multiplier=self.multiplier / unit,
             slopes=None if self.slopes is None else self.slopes * unit[:, None],
         )
+
+
+class Scored(NamedTuple):
+    """Some data, and its scores."""
+
+    source: Source
+    scores: Array
+
+
+@dataclass
+class Fit:
+    """A model, and what was measured on the way to it."""
+
+    model: Model
+    moments: Moments
+    #: The routes that decompose the rows' products have the scores already.
+    scored: Scored | None = None

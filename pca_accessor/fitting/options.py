@@ -1,12 +1,16 @@
 """The options of a fit, checked."""
 
 from dataclasses import dataclass
-from numbers import Integral, Real
 from typing import Literal, TypeAlias
+
+import numpy as np
 
 from pca_accessor.blocks.arrays import Array
 
 Missing: TypeAlias = Literal["listwise", "pairwise", "impute"]
+
+_INTEGERS = (int, np.integer)
+_NUMBERS = (*_INTEGERS, float, np.floating)
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,11 @@ class Options:
             float(wanted) if wanted and is_number(wanted) and 0 < wanted < 1 else None
         )
 
+    @property
+    def rescales(self) -> bool:
+        """Whether the analysed variables differ in scale from the data's."""
+        return self.standardize or not (self.variable_weights is self.balance is None)
+
     def count_within(self, most: int) -> int:
         """Return how many components to compute when the data has `most`."""
         count = self.count
@@ -65,12 +74,12 @@ class Options:
 
 def is_number(value: object) -> bool:
     """Tell whether `value` is a real number and not a boolean."""
-    return isinstance(value, Real) and not isinstance(value, bool)
+    return isinstance(value, _NUMBERS) and not isinstance(value, bool)
 
 
 def is_count(value: object, least: int = 1) -> bool:
     """Tell whether `value` is a whole number of at least `least`."""
-    return isinstance(value, Integral) and is_number(value) and int(value) >= least
+    return isinstance(value, _INTEGERS) and is_number(value) and int(value) >= least
 
 
 def check_count(name: str, value: object, least: int, most: int | None = None) -> None:

@@ -1,16 +1,18 @@
-"""Scores, and the checksum that notices when the data has been edited since."""
+"""Projecting rows onto components."""
 
-from dataclasses import dataclass, field
-from functools import lru_cache, partial
+import math
+from dataclasses import dataclass, replace
+from functools import partial
 from operator import iadd
 
 import numpy as np
 
-from pca_accessor.blocks.arrays import UNSAVED, Array, MaybeLazy, reciprocal
+from pca_accessor.blocks.arrays import Array, MaybeLazy, keep_only, reciprocal
 from pca_accessor.blocks.errors import InfiniteValueError
 from pca_accessor.blocks.matrix import Block, InMemory, Matrix
 from pca_accessor.fitting.centred import SMALL_OFFSET
 from pca_accessor.fitting.model import Model
+from pca_accessor.fitting.source import Source, Witness, arbitrary
 
 
 @dataclass
@@ -42,12 +44,23 @@ class Projector:
         """Project the rows. A row with a gap gets NaN."""
         return matrix.map_chunks(self._scores, self.vectors.shape[1])
 
-    def _scores(self, matrix: InMemory) -> Array:
-        return self.scores_and_checksums(matrix)[0]
+    def hold(self, matrix: Matrix) -> tuple[Source, MaybeLazy]:
+        """Hold `matrix`, and project its rows in the same pass."""
+        if not isinstance(matrix, InMemory):
+            return Source(matrix), self.scores(matrix)
+        scores, checksums = self._scores_and_checksums(matrix)
+        return Source(matrix, Witness(checksums, self._checksums)), scores
 
-    def scores_and_checksums(self, matrix: InMemory) -> tuple[Array, Array]:
-        """Project the rows, and return a checksum for each block too."""
-        probe = _arbitrary(len(self.scale)) * reciprocal(self.scale)
+    def _checksums(self, matrix: InMemory) -> Array:
+        return replace(self, vectors=self.vectors[:, :0])._scores_and_checksums(matrix)[
+            1
+        ]
+
+    def _scores(self, matrix: InMemory) -> Array:
+        return self._scores_and_checksums(matrix)[0]
+
+    def _scores_and_checksums(self, matrix: InMemory) -> tuple[Array, Array]:
+        probe = arbitrary(len(self.scale)) * reciprocal(self.scale)
         factors = np.concatenate([self.vectors.T, probe[None]])
         out = matrix.allocate(len(factors) - 1)
         if matrix.best_axis == 0:
@@ -60,7 +73,7 @@ class Projector:
     def _store(self, factors: Array, out: Array, block: Block) -> list[float]:
         products = self._products(factors, block)
         out[block.own_rows] = products[:-1].T
-        return [products[-1] @ _arbitrary(products.shape[1])]
+        return [products[-1] @ arbitrary(products.shape[1])]
 
     def _products(self, factors: Array, block: Block) -> Array:
         columns = block.columns
@@ -71,86 +84,32 @@ class Projector:
         else:
             values = block.peek() if scale.all() else block.read()
         if not scale.all():
-            np.copyto(values, 0.0, where=scale == 0)
+            keep_only(values, scale > 0)
         products: Array = factors @ values.T
         products -= (factors @ centre)[:, None]
-        if not np.isfinite(products[-1].sum()):
-            (gappy,) = (~np.isfinite(products[-1])).nonzero()
-            rows = values[gappy] - centre
-            if np.isinf(rows).any():
+        if not math.isfinite(products[-1].sum()):
+            gappy = ~np.isfinite(products[-1])
+            products[:-1] += np.where(gappy, np.nan, 0.0)
+            # The checksum takes in what these rows do have.
+            rows = (
+                values[gappy]
+                if 8 * gappy.sum() < len(gappy)
+                else values.copy(order="K")
+            )
+            keep_only(rows, ~np.isnan(rows))
+            sums = rows @ factors[-1]
+            if not math.isfinite(sums.sum()) and np.isinf(rows).any():
                 raise InfiniteValueError
-            products[:, gappy] = np.nan
-            products[-1, gappy] = np.where(np.isnan(rows), scale, rows) @ factors[-1]
+            products[-1, gappy if len(rows) < len(gappy) else slice(None)] = sums
         return products
 
 
-@dataclass
-class Source:
-    """The data as it was fitted: held, not copied, and checked before each use."""
-
-    matrix: Matrix | None = field(default=None, metadata=UNSAVED)
-    probe: Projector | None = field(default=None, metadata=UNSAVED)
-    checksums: Array | None = field(default=None, metadata=UNSAVED)
-    #: Set where only some rows of the matrix were fitted, with their weights.
-    rows: Array | None = None
-    weights: MaybeLazy | None = None
-
-    @classmethod
-    def scored(cls, matrix: Matrix, projector: Projector) -> tuple["Source", MaybeLazy]:
-        """Hold `matrix`, and project its rows in the same pass."""
-        if not isinstance(matrix, InMemory):
-            return cls(matrix), projector.scores(matrix)
-        scores, checksums = projector.scores_and_checksums(matrix)
-        none = projector.vectors[:, :0]
-        probe = Projector(
-            projector.centre, projector.scale, none, projector.centre_first
-        )
-        return cls(matrix, probe, checksums), scores
-
-    @classmethod
-    def holding(cls, matrix: Matrix, batch: Model) -> "Source":
-        """Hold the data of a batch of models."""
-        sample = batch[:: max(len(batch.mean) // 1000, 1)]
-        sizes = sample.deviation + np.abs(sample.centre) / SMALL_OFFSET
-        scale = sizes.max(axis=0, initial=0.0)
-        scale[scale == 0] = 1.0
-        probe = Projector(0 * scale, scale, np.zeros((len(scale), 0)), False)
-        return (
-            cls.scored(matrix, probe)[0]
-            if isinstance(matrix, InMemory)
-            else cls(matrix)
-        )
-
-    def __call__(self) -> Matrix:
-        """Return the data, or raise if it is gone or no longer the same."""
-        if self.matrix is None:
-            raise ValueError(
-                "This needs the fitted data, which a saved result does not hold. Pass "
-                "the data to transform, residuals or diagnose, or fit again."
-            )
-        if not self.is_intact():
-            raise ValueError(
-                "This needs the fitted data, which has been changed in place since the "
-                "fit. Fit again, or fit a copy of data that you mean to edit."
-            )
-        if self.rows is None:
-            return self.matrix
-        return self.matrix.take_rows(self.rows).with_weights(self.weights)
-
-    def is_intact(self) -> bool:
-        """Tell whether the data is in memory or in chunks, and not seen to differ."""
-        if not isinstance(self.matrix, InMemory) or self.probe is None:
-            return self.matrix is not None
-        assert self.checksums is not None
-        try:
-            _, now = self.probe.scores_and_checksums(self.matrix)
-        except (ValueError, TypeError):
-            return False
-        return np.allclose(now, self.checksums, rtol=1e-11, atol=3e-8)
-
-
-@lru_cache(maxsize=16)
-def _arbitrary(length: int) -> Array:
-    """Return fixed numbers between 1 and 2, with no pattern that an edit could follow."""
-    numbers: Array = 1 + np.sqrt(np.arange(2.0, length + 2) * np.pi) * 997 % 1
-    return numbers
+def holding(matrix: Matrix, batch: Model) -> Source:
+    """Hold the data of a batch of models, at the cost of one quick pass."""
+    sample = batch[:: max(len(batch.mean) // 1000, 1)]
+    scale = (sample.deviation + np.abs(sample.centre) / SMALL_OFFSET).max(
+        axis=0, initial=0.0
+    )
+    scale[scale == 0] = 1.0
+    probe = Projector(0 * scale, scale, np.zeros((len(scale), 0)), False)
+    return probe.hold(matrix)[0] if isinstance(matrix, InMemory) else Source(matrix)

@@ -9,7 +9,8 @@ from pca_accessor.blocks.arrays import Array, slices
 from pca_accessor.blocks.matrix import BLOCK_SIZE, Matrix
 from pca_accessor.fitting.batch import Batch
 from pca_accessor.fitting.options import Options, check_count
-from pca_accessor.fitting.projection import Source
+from pca_accessor.fitting.projection import holding
+from pca_accessor.fitting.source import Source
 from pca_accessor.fitting.table import TableFit
 from pca_accessor.fitting.windowing import Windows
 from pca_accessor.fitting.windows import WindowData, fit_windows, steady_signs
@@ -54,7 +55,7 @@ class RollingFit:
             np.where(scored, members[earlier], -1),
         )
         scores = batch.scores(_stepped(matrix, step), scoring)
-        source = Source.holding(matrix, batch.models)
+        source = holding(matrix, batch.models)
         return cls(batch, windows, options, step, lag, own, scoring, scores, source)
 
     def by_row(self, per_window: Array, otherwise: float = np.nan) -> Array:

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from pca_accessor.blocks.arrays import Array, runs, slices
+from pca_accessor.blocks.arrays import Array, as_slice, runs, slices
 from pca_accessor.blocks.matrix import BLOCK_SIZE, InMemory, Matrix
 from pca_accessor.fitting.summing import sum_rows
 from pca_accessor.linalg.moments import Sums
@@ -97,7 +97,9 @@ class Segments(RowSets):
             )
             if given[0] is not None:
                 block -= given[0][:, None, :]
-            parts.append(kind.of(block, weights, *given))
+            parts.append(
+                kind.of(block, None if (weights == 1).all() else weights, *given)
+            )
         if len(parts) == 1:
             return parts[0]
         return kind.zip(np.concatenate, parts)[np.argsort(np.concatenate(batches))]
@@ -109,7 +111,7 @@ class Segments(RowSets):
         last = np.maximum(self.stops[members, None] - 1, 0)
         places = np.where(valid, places, last)
         rows = places if self.order is None else self.order[places]
-        block = self.matrix.read(rows.ravel()).reshape(*rows.shape, -1)
+        block = self.matrix.read(as_slice(rows.ravel())).reshape(*rows.shape, -1)
         weights = valid.astype(float)
         if self.matrix.weights is not None:
             weights *= self.matrix.weights[rows]
@@ -120,7 +122,9 @@ class Segments(RowSets):
     def matrix_of(self, member: int) -> InMemory:
         """Return one member's rows."""
         span = slice(self.starts[member], self.stops[member])
-        matrix = self.matrix.take_rows(span if self.order is None else self.order[span])
+        matrix = self.matrix.take_rows(
+            span if self.order is None else as_slice(self.order[span])
+        )
         if self.clock is None:
             return matrix
         decay = np.exp(self.clock[span] - self.clock[span.stop - 1])

@@ -1,7 +1,7 @@
 """Fitting one table: choosing the route by its shape."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,7 +11,7 @@ from pca_accessor.blocks.errors import TooLittleDataError
 from pca_accessor.blocks.matrix import Matrix
 from pca_accessor.fitting.centred import Centred
 from pca_accessor.fitting.iterative import pass_budget, solve_iteratively
-from pca_accessor.fitting.model import Model
+from pca_accessor.fitting.model import Fit
 from pca_accessor.fitting.options import Options
 from pca_accessor.fitting.scaling import check_range, in_safe_units, scaling
 from pca_accessor.fitting.summing import check_pairs, check_rows, sum_rows
@@ -26,14 +26,6 @@ NO_VARIATION = (
 )
 
 
-@dataclass
-class Fit:
-    """A model, and what was measured on the way to it."""
-
-    model: Model
-    moments: Moments
-
-
 def is_wide(shape: tuple[int, int], options: Options) -> bool:
     """Tell whether the rows' Gram matrix is the smaller one to decompose."""
     return shape[1] > max(shape[0], 64) and options.missing != "pairwise"
@@ -42,8 +34,9 @@ def is_wide(shape: tuple[int, int], options: Options) -> bool:
 def fit_table(matrix: Matrix, options: Options) -> Fit:
     """Fit a matrix, with listwise or pairwise gaps."""
     fit = fit_once(matrix, options)
-    costly = costs_rows(fit.moments, fit.model.active)
-    if costly.any() and options.missing != "pairwise":
+    if not options.standardize or options.missing == "pairwise":
+        return fit
+    if (costly := costs_rows(fit.moments, fit.model.active)).any():
         constants = fit.model.mean[costly]
         fit = fit_table(matrix.blanked(costly), options)
         fit.model.mean[costly] = constants
@@ -86,14 +79,14 @@ def _fit_by_shape(matrix: Matrix, options: Options, vectors: bool) -> Fit:
             used, moments = matrix, sum_rows(matrix, DiagonalSums).moments(options.ddof)
         active, multiplier, count = _prepare(moments, options)
         data = Centred(used, moments, active, multiplier)
-        if model := solve_iteratively(data, count, options, passes):
-            return Fit(model, moments)
+        if fit := solve_iteratively(data, count, options, passes):
+            return fit
     if not is_wide(matrix.shape, options):
         return fit_moments(measure(matrix, options), options, lambda: matrix)
     used, moments, gram = survey(matrix, options, with_gram=True)
     active, multiplier, count = _prepare(moments, options)
     data = Centred(used, moments, active, multiplier)
-    return Fit(solve_wide(data, gram, count, options, vectors), moments)
+    return solve_wide(data, gram, count, options, vectors)
 
 
 def _prepare(moments: Moments, options: Options) -> tuple[Array, Array, int]:

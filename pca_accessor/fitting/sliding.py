@@ -18,10 +18,10 @@ from pca_accessor.blocks.arrays import (
     transposed,
 )
 from pca_accessor.fitting.batch import BatchFitter
-from pca_accessor.fitting.summing import kind_of_sums
-from pca_accessor.linalg.spectrum import TRUSTED
 from pca_accessor.fitting.segments import Segments, similar_batches
+from pca_accessor.fitting.summing import kind_of_sums
 from pca_accessor.linalg.moments import Moments, Sums
+from pca_accessor.linalg.spectrum import TRUSTED
 
 _BATCH_SIZE = 2**17
 #: How far log weights may grow in a run, before its core no longer represents it.

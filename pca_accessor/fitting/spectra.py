@@ -9,8 +9,8 @@ from pca_accessor.blocks.matrix import Matrix
 from pca_accessor.fitting.impute import Imputer
 from pca_accessor.fitting.model import Model
 from pca_accessor.fitting.options import Options
-from pca_accessor.fitting.projection import Source
 from pca_accessor.fitting.single import fit_moments, fit_once
+from pca_accessor.fitting.source import Source
 from pca_accessor.linalg.moments import Moments
 
 

@@ -16,8 +16,9 @@ from pca_accessor.fitting.distances import score_powers, t2_and_spe
 from pca_accessor.fitting.impute import Imputer, fit_imputed
 from pca_accessor.fitting.model import Model
 from pca_accessor.fitting.options import Options
-from pca_accessor.fitting.projection import Projector, Source
+from pca_accessor.fitting.projection import Projector, holding
 from pca_accessor.fitting.single import fit_table
+from pca_accessor.fitting.source import Source
 from pca_accessor.fitting.spectra import Spectra
 
 #: Cross-validation stops once it has held out this many rows.
@@ -46,7 +47,10 @@ class TableFit:
                 fit, imputer, imputed = fit_imputed(matrix, options)
         else:
             fit = fit_table(matrix, options)
-        source, scores = _hold(matrix, fit.model, imputer)
+        if fit.scored is not None and fit.scored.source.matrix is matrix:
+            source, scores = fit.scored
+        else:
+            source, scores = _hold(matrix, fit.model, imputer)
         spectra = Spectra(fit.model, options, source, imputer, fit.moments)
         return cls(fit.model, scores, spectra, matrix.weights, imputed)
 
@@ -169,8 +173,8 @@ def _hold(
 ) -> tuple[Source, MaybeLazy]:
     projector = Projector.of(model)
     if imputer is None:
-        return Source.scored(matrix, projector)
-    return Source.holding(matrix, model[None]), projector.scores(imputer.fill(matrix))
+        return projector.hold(matrix)
+    return holding(matrix, model[None]), projector.scores(imputer.fill(matrix))
 
 
 def _in_fold(folds: int, fold: int, block: Block) -> Array:

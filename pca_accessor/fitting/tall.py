@@ -82,7 +82,7 @@ def solve_batch(
     """Decompose a batch of covariance matrices, each with some variation in it."""
     assert moments.covariance is not None
     matrices = moments.covariance
-    if not (multiplier == 1).all():
+    if options.rescales:
         matrices = matrices * outer(multiplier, multiplier)
     precision = precision_of(moments)
     varying = (multiplier > 0) & (moments.variance > 0)
@@ -98,7 +98,7 @@ def solve_batch(
         values, vectors = _decompose_by_pattern(
             matrices, varying, active, count, options.share, precision, analysed_rescan
         )
-    if moments.patchy.any():
+    if options.missing == "pairwise":
         vectors = np.where(values[:, None, :] < 0, 0.0, vectors)
     model = model_of(moments, active, multiplier, values, vectors)
     if has_weightless(options):

@@ -7,12 +7,13 @@ from operator import iadd
 import numpy as np
 
 from pca_accessor.blocks.arrays import Array, reciprocal
-from pca_accessor.blocks.matrix import Block, Matrix
+from pca_accessor.blocks.matrix import Block, InMemory, Matrix
 from pca_accessor.blocks.memory import require_memory
 from pca_accessor.fitting.centred import Centred
-from pca_accessor.fitting.model import Model
+from pca_accessor.fitting.model import Fit, Scored
 from pca_accessor.fitting.options import Options
 from pca_accessor.fitting.scaling import scaling
+from pca_accessor.fitting.source import Source
 from pca_accessor.fitting.tall import has_weightless, model_of, precision_of
 from pca_accessor.linalg.moments import DiagonalSums, Moments, Sums
 from pca_accessor.linalg.spectrum import (
@@ -85,9 +86,7 @@ def _survey_block(options: Options, with_gram: bool, block: Block) -> Survey:
     if np.isnan(values[np.argmax(weights) if weights is not None else 0]).any():
         # Dropping a land mask here spares all later steps its cells.
         (filled,) = (~np.isnan(np.fmax.reduce(values, axis=0))).nonzero()
-        values = (
-            values.take(filled, 1) if values.flags.c_contiguous else values[:, filled]
-        )
+        values = values[:, filled]
         columns[1] = n_rows
     elif block.matrix.view is not None:
         values = block.read()
@@ -96,7 +95,7 @@ def _survey_block(options: Options, with_gram: bool, block: Block) -> Survey:
     if sums.count < sums.n_rows:
         incomplete = np.isnan(block.peek()[:, columns[1] < n_rows]).any(axis=1)
     elif with_gram:
-        if options.standardize or options.variable_weights is not None:
+        if options.rescales:
             origin, gaps, first, second = columns
             whole = replace(sums, origin=origin, gaps=gaps, first=first, second=second)
             own = whole.moments(options.ddof)
@@ -108,20 +107,18 @@ def _survey_block(options: Options, with_gram: bool, block: Block) -> Survey:
 
 def solve_wide(
     data: Centred, gram: Array | None, count: int, options: Options, vectors: bool
-) -> Model:
+) -> Fit:
     """Decompose the Gram matrix, and read the loadings off the data."""
     values, left = _spectrum(data, gram, count, options.share)
     if options.share is not None:
         count = int(count_explaining(options.share, values, data.variances.sum()))
     values, left = values[:count], left[:, : count if vectors else 0]
-    return model_from_rows(data, values, left, options)
+    return fit_from_rows(data, values, left, options)
 
 
-def model_from_rows(
-    data: Centred, values: Array, left: Array, options: Options
-) -> Model:
+def fit_from_rows(data: Centred, values: Array, left: Array, options: Options) -> Fit:
     """Build the model whose scores are proportional to the columns of `left`."""
-    with_scores = data.transposed_times(left)
+    with_scores, witness = data.transposed_times(left)
     vectors = with_scores * data.multiplier[:, None]
     deviations = np.sqrt(values[: left.shape[1]])
     if left.shape[1] and values[-1] <= 1e-4 * values[0]:
@@ -132,10 +129,16 @@ def model_from_rows(
     else:
         vectors /= deviations
     model = model_of(data.moments, data.active, data.multiplier, values, vectors)
+    signs = np.sign(
+        np.einsum("ij,ij,i->j", with_scores, model.vectors, data.multiplier)
+    )
     if has_weightless(options):
-        signs = np.sign(np.einsum("ij,ij->j", with_scores, model.projection))
         model.slopes = with_scores * (signs * reciprocal(deviations))
-    return model
+    fit = Fit(model, data.moments)
+    if isinstance(data.matrix, InMemory) and data.matrix.weights is None:
+        scores = left * (signs * deviations * np.sqrt(data.moments.divisor))
+        fit.scored = Scored(Source(data.matrix, witness), scores)
+    return fit
 
 
 def _spectrum(
@@ -188,7 +191,7 @@ def _rank(data: Centred) -> int:
     )
     if doubtful.any():
         directions = (
-            unit.transposed_times(left[:, :most][:, doubtful]) * inverse[:, None]
+            unit.transposed_times(left[:, :most][:, doubtful])[0] * inverse[:, None]
         )
         directions *= reciprocal(np.linalg.norm(directions, axis=0))
         real[doubtful] = (

@@ -15,7 +15,6 @@ from pca_accessor.fitting.options import Options
 from pca_accessor.fitting.scaling import in_safe_units
 from pca_accessor.fitting.segments import Segments
 from pca_accessor.fitting.sliding import fit_sliding, sliding_batches
-from pca_accessor.fitting.summing import kind_of_sums
 from pca_accessor.fitting.windowing import Windows, count_within, stretches
 from pca_accessor.linalg.directions import agreeing_signs
 

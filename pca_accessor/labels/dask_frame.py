@@ -44,10 +44,6 @@ class DaskFrameLayout(FrameLayout):
             return table[0].rename(name)
         return table.map_partitions(_with_columns, columns, meta=meta)
 
-    def hand_out(self, kept: Labelled) -> Labelled:
-        """Copy a lazy table, which costs nothing."""
-        return kept.copy()
-
     def row_report(
         self,
         values: MaybeLazy,

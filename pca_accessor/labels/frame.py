@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from pca_accessor.blocks.arrays import UNSAVED, Array, MaybeLazy, runs
+from pca_accessor.blocks.arrays import UNSAVED, Array, MaybeLazy, as_slice, runs
 from pca_accessor.blocks.checks import check_integers
 from pca_accessor.blocks.matrix import InMemory, Panel
 from pca_accessor.labels.columns import read_column
@@ -89,7 +89,7 @@ class FrameLayout(Layout):
 
     def take_rows(self, positions: Array) -> Self:
         """Return the layout of some rows."""
-        index = self.index[_as_slice(positions)]
+        index = self.index[as_slice(positions)]  # A slice keeps the frequency.
         context = None if self.context is None else _Rows(self.context, positions)
         return replace(self, index=index, context=context)
 
@@ -281,14 +281,6 @@ def _require_unique(columns: pd.Index) -> None:
             f"The column label {listing(columns[columns.duplicated()].unique())} is a "
             "duplicate. Rename or drop columns so that each label occurs once."
         )
-
-
-def _as_slice(positions: Array) -> Any:
-    """Return evenly spaced positions as a slice, which keeps an index's frequency."""
-    steps = np.diff(positions)
-    if len(steps) and steps[0] > 0 and (steps == steps[0]).all():
-        return slice(positions[0], positions[-1] + 1, steps[0])
-    return positions
 
 
 def product_index(outer: pd.Index, inner: pd.Index) -> pd.Index:

@@ -13,6 +13,7 @@ from pca_accessor.blocks.arrays import Array, MaybeLazy
 from pca_accessor.blocks.checks import first_infinite
 from pca_accessor.blocks.errors import DataError, InfiniteValueError
 from pca_accessor.blocks.matrix import Matrix
+from pca_accessor.blocks.parallel import quiet_blas
 
 
 class Along(Enum):
@@ -117,18 +118,22 @@ class Layout(ABC):
 class Table:
     """A labelled input, taken apart.
 
-    As a context manager, it puts labels into the errors that array code raises.
+    As a context manager, it frames a computation on the matrix: BLAS is set up for it,
+    and labels are put into the errors that array code raises.
     """
 
     layout: Layout
     matrix: Matrix
 
     def __enter__(self) -> Matrix:
+        self._blas = quiet_blas(self.matrix.shape)
+        self._blas.__enter__()
         return self.matrix
 
     def __exit__(
         self, kind: object, error: BaseException | None, trace: object
     ) -> None:
+        self._blas.__exit__(None, None, None)
         layout = self.layout
         if isinstance(error, DataError):
             raise ValueError(

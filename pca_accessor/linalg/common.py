@@ -11,7 +11,7 @@ from pca_accessor.blocks.arrays import EPSILON, Array, diagonal, outer, transpos
 from pca_accessor.linalg.descent import Minimum, Slope, minimise
 
 MAX_STEPS = 20_000
-_TOLERANCE = 1e-9
+_TOLERANCE = 1e-8
 #: Starts that are only being compared stop here; the best one then goes on.
 _ROUGH_TOLERANCE = 1e-4
 _STARTS = 8
@@ -42,9 +42,14 @@ class Covariances:
         return 2 * float(self._shares @ np.linalg.slogdet(self.roots)[1])
 
     @cached_property
+    def _stacked(self) -> Array:
+        """A root of the pooled matrix."""
+        weighted: Array = self.roots * np.sqrt(self._shares)[:, None, None]
+        return weighted.reshape(-1, self.size)
+
+    @cached_property
     def _pooled_root(self) -> Array:
-        weighted = self.roots * np.sqrt(self._shares)[:, None, None]
-        return np.linalg.qr(weighted.reshape(-1, self.size), mode="r")
+        return np.linalg.qr(self._stacked, mode="r")
 
     @property
     def size(self) -> int:
@@ -76,8 +81,7 @@ class Covariances:
     def common(self) -> Minimum:
         """Find the basis that diagonalises all matrices best."""
         p = self.size
-        stacked = (self.roots * np.sqrt(self._shares)[:, None, None]).reshape(-1, p)
-        best = self._best([np.linalg.eigh(stacked.T @ stacked)[1]], p)
+        best = self._best([np.linalg.eigh(self._stacked.T @ self._stacked)[1]], p)
         # Only a model that fits badly has local minima.
         df = (len(self.dof) - 1) * p * (p - 1) / 2
         small_sample = self.dof.min() / max(self.dof.min() - 2 * p / 3, 1)

@@ -9,8 +9,8 @@ _ZERO = 1e-5
 
 def conventional_signs(vectors: Array) -> Array:
     """Return the signs that make each vector's sum, or else its first entry, positive."""
-    ones = np.ones(vectors.shape[-2])
     sizes = np.abs(vectors)
+    ones = np.ones(vectors.shape[-2])
     sums = ones @ vectors
     balanced = np.abs(sums) <= _ZERO * (ones @ sizes)
     if balanced.any():

@@ -4,6 +4,7 @@ Sums are taken about an origin near the mean, so that large offsets cancel befor
 anything is squared. Every field has the same leading batch axes.
 """
 
+import math
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -14,6 +15,7 @@ from pca_accessor.blocks.arrays import (
     Array,
     Record,
     diagonal,
+    keep_only,
     outer,
     reciprocal,
     transposed,
@@ -42,18 +44,14 @@ class Moments(Record):
     #: Rows of positive weight, and each variable's gaps among them.
     n_rows: Array
     gaps: Array
+    #: Which variables have any values.
+    present: Array
     n_obs: Array
     n_effective: Array
     #: What the sums of squares were divided by. Not positive with too few rows.
     divisor: Array
     #: Whether the entries of the covariance come from different rows.
     patchy: Array
-
-    @property
-    def present(self) -> Array:
-        """Which variables have any values."""
-        present: Array = self.gaps < self.n_rows[..., None]
-        return present
 
     @property
     def rounding(self) -> Array:
@@ -96,7 +94,7 @@ class Sums(Record):
         used, first = given, _weighted_sum(given, block)
         gaps = np.zeros(first.shape)
         # Gaps and infinities show in the sums, so clean data is never searched.
-        if not np.isfinite(first.sum()):
+        if not math.isfinite(first.sum()):
             used, gaps = _drop_gaps(block, given)
             first = _weighted_sum(used, block)
         weight = used.sum(axis=-1)
@@ -141,6 +139,12 @@ class Sums(Record):
         return outer(left, right)
 
     @property
+    def present(self) -> Array:
+        """Which variables have any values."""
+        present: Array = self.gaps < self.n_rows[..., None]
+        return present
+
+    @property
     def squares(self) -> Array:
         """Each variable's sum of squares."""
         return diagonal(self.second)
@@ -161,7 +165,7 @@ class Sums(Record):
     def add(self, other: Self) -> Self:
         """Add, in place, sums of other rows about the same origin."""
         if self.gaps.any() or other.gaps.any():
-            mine, theirs = (s.gaps < s.n_rows[..., None] for s in (self, other))
+            mine, theirs = self.present, other.present
             self._discard((theirs & ~mine).any(axis=-1))
             other._discard((mine & ~theirs).any(axis=-1))
         self.second += other.second
@@ -184,7 +188,7 @@ class Sums(Record):
         return self._about(origin).add(other._about(origin))
 
     def _variable_weight(self) -> Array:
-        return np.where(self.gaps < self.n_rows[..., None], self.weight[..., None], 0)
+        return np.where(self.present, self.weight[..., None], 0)
 
     def _about(self, origin: Array) -> Self:
         shift = self.origin - origin
@@ -201,10 +205,11 @@ class Sums(Record):
         divisor = _divisor(self.weight, self.square_weight, ddof)
         scatter = self.second - self._outer(offset, self.first)
         mean = self.origin + offset
-        squares = self.squares - offset * self.first
+        full = scatter.ndim > mean.ndim
+        squares = diagonal(scatter) if full else scatter
         variance, drift = _spread(mean, offset, squares, divisor[..., None])
         covariance = None
-        if scatter.ndim > mean.ndim:
+        if full:
             covariance = np.divide(scatter, divisor[..., None, None], out=scatter)
         return Moments(
             mean=mean,
@@ -213,6 +218,7 @@ class Sums(Record):
             drift=drift,
             n_rows=self.n_rows,
             gaps=self.gaps,
+            present=self.present,
             n_obs=self.count,
             n_effective=self.weight**2 / self.square_weight,
             divisor=divisor,
@@ -264,18 +270,18 @@ class PairSums(Sums):
         basis: Array | None = None,
     ) -> Self:
         """Sum the rows of `block`, which is overwritten."""
-        missing = np.isnan(block)
+        seen = ~np.isnan(block)
         if weights is not None:
-            missing |= (weights == 0)[..., None]
-        if np.isinf(block).any():
-            raise InfiniteValueError
+            seen &= (weights > 0)[..., None]
         if origin is None:
             origin = cls.origin_of(block, weights)
             block -= origin[..., None, :]
-        np.copyto(block, 0.0, where=missing)
-        seen = ~missing
+        keep_only(block, seen)
+        # Counts of up to 2**24 are exact in float32, which is twice as fast.
+        count = weight = square_weight = cls._products(seen.astype(np.float32)).astype(
+            float
+        )
         mask = plain = seen.astype(float)
-        count = weight = square_weight = cls._products(mask)
         if weights is not None:
             weights = weights[..., None]
             square_weight = cls._products(mask * weights)
@@ -283,6 +289,8 @@ class PairSums(Sums):
             mask = mask * np.sqrt(weights)
             weight = cls._products(mask)
         first, second = transposed(block) @ mask, cls._products(block)
+        if not np.isfinite(diagonal(second)).all() and np.isinf(block).any():
+            raise InfiniteValueError
         _mark_underflow(diagonal(second), block)
         pair_squares = transposed(np.square(block, out=block)) @ plain
         n_rows = seen.any(axis=-1).sum(axis=-1)
@@ -309,7 +317,9 @@ class PairSums(Sums):
             return np.zeros((*sample.shape[:-2], sample.shape[-1]))
         ordered = np.sort(np.where(missing, np.nan, sample), axis=-2)
         middle = (~missing).sum(axis=-2, keepdims=True) // 2
-        return np.nan_to_num(np.take_along_axis(ordered, middle, -2)[..., 0, :])
+        return np.nan_to_num(
+            np.take_along_axis(ordered, middle, -2)[..., 0, :], posinf=0, neginf=0
+        )
 
     @property
     def centre(self) -> Array:
@@ -373,6 +383,7 @@ class PairSums(Sums):
             drift=drift,
             n_rows=self.n_rows,
             gaps=self.gaps,
+            present=self.present,
             n_obs=self.n_rows,
             n_effective=effective.min(every_pair, where=pairs, initial=np.inf),
             divisor=np.fmax.reduce(divisor, every_pair),
@@ -407,6 +418,7 @@ def _spread(
 
 def _mark_underflow(squares: Array, block: Array) -> None:
     if not squares.all():
+        squares.setflags(write=True)
         squares[(squares == 0) & block.any(axis=-2)] = _UNDERFLOWED
 
 

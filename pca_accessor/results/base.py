@@ -15,8 +15,8 @@ from pca_accessor.fitting.common import CommonFit
 from pca_accessor.fitting.impute import Imputer
 from pca_accessor.fitting.model import Model
 from pca_accessor.fitting.options import Options
-from pca_accessor.fitting.projection import Source
 from pca_accessor.fitting.rolling import RollingFit
+from pca_accessor.fitting.source import Source
 from pca_accessor.fitting.spectra import Spectra
 from pca_accessor.fitting.table import TableFit
 from pca_accessor.fitting.windowing import Decay, Windows
@@ -225,6 +225,13 @@ class Result(Of[Data], ABC):
 
     def _position(self, name: Hashable) -> int:
         return locate_label(self._names, name, "components")
+
+    def _scores_to_hand_out(self) -> Labelled:
+        """Return scores that the user may edit. Large ones are copied only if they are."""
+        scores = self._scores
+        if isinstance(scores, np.ndarray) and scores.size > 2**14:
+            return self._layout.hand_out(self._kept_scores)
+        return self._layout.label(scores.copy(), [ROWS, self._names], "scores")
 
     @cached_property
     def _kept_scores(self) -> Labelled:

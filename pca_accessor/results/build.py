@@ -15,7 +15,7 @@ from pca_accessor.fitting.batch import Batch
 from pca_accessor.fitting.groups import fit_groups
 from pca_accessor.fitting.model import Model
 from pca_accessor.fitting.options import Options
-from pca_accessor.fitting.projection import Source
+from pca_accessor.fitting.projection import holding
 from pca_accessor.fitting.rolling import RollingFit
 from pca_accessor.fitting.summing import gappiest, sum_rows
 from pca_accessor.fitting.table import TableFit
@@ -62,7 +62,7 @@ class Request:
         with table as matrix:
             batch = fit_groups(matrix, groups.codes, len(groups.labels), options)
             scores = batch.scores(matrix, groups.codes)
-            source = Source.holding(matrix, batch.models)
+            source = holding(matrix, batch.models)
         _warn_of_groups(table, groups, batch.models, options)
         names = component_names("PC", batch.models.count)
         return GroupedPCAResult(

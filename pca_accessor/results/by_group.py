@@ -39,7 +39,7 @@ class ByGroup(Result[Data]):
 
         NaN for a row with gaps or without a group.
         """
-        return self._layout.hand_out(self._kept_scores)
+        return self._scores_to_hand_out()
 
     @table
     def eigenvalues(self) -> Any:

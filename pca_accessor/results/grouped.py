@@ -12,7 +12,7 @@ from pca_accessor.blocks.matrix import BLOCK_SIZE
 from pca_accessor.blocks.memory import require_memory
 from pca_accessor.fitting.batch import Batch
 from pca_accessor.fitting.options import check_count
-from pca_accessor.fitting.projection import Source
+from pca_accessor.fitting.source import Source
 from pca_accessor.fitting.table import TableFit
 from pca_accessor.labels.layout import VARIABLES, locate_label
 from pca_accessor.linalg.directions import largest_angle

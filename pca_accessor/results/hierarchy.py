@@ -1,11 +1,9 @@
 """Flury's hierarchy of models for several covariance matrices."""
 
-from contextlib import nullcontext
-
 import numpy as np
 import pandas as pd
 
-from pca_accessor.blocks.parallel import single_threaded_blas, with_progress
+from pca_accessor.blocks.parallel import with_progress
 from pca_accessor.linalg.common import Covariances
 from pca_accessor.stats.tests import ASSUMPTION, chi_square_pvalue, hierarchy_parameters
 
@@ -13,7 +11,7 @@ from pca_accessor.stats.tests import ASSUMPTION, chi_square_pvalue, hierarchy_pa
 def hierarchy_table(matrices: Covariances) -> pd.DataFrame:
     """Fit every model, and test each against the unrelated one and against the next."""
     p = matrices.size
-    with np.errstate(all="ignore"), single_threaded_blas if p < 300 else nullcontext():
+    with np.errstate(all="ignore"):
         full = matrices.common()
         partials = with_progress(matrices.partials(full), p - 2, "Hierarchy")
         values = [matrices.equal(), matrices.proportional(), full.value]

@@ -66,7 +66,7 @@ class PCAResult(Result[Data], saved_as="PCAResult"):
     @table
     def scores(self) -> Any:
         """A row for every input row, in input order. NaN for a row with gaps."""
-        return self._layout.hand_out(self._kept_scores)
+        return self._scores_to_hand_out()
 
     @table
     def standardized_scores(self) -> Any:

@@ -73,7 +73,7 @@ class RollingPCAResult(Result[Data], saved_as="RollingPCAResult"):
     @table
     def scores(self) -> Any:
         """Each row's scores under the model whose window is `lag` rows earlier."""
-        return self._layout.hand_out(self._kept_scores)
+        return self._scores_to_hand_out()
 
     @column
     def drift(self) -> Any:

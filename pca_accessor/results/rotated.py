@@ -72,7 +72,7 @@ class RotatedPCAResult(Result[Data], saved_as="RotatedPCAResult"):
     @table
     def standardized_scores(self) -> Any:
         """The rotated scores, each of variance 1."""
-        return self._layout.hand_out(self._kept_scores)
+        return self._scores_to_hand_out()
 
     @column
     def explained_variance_ratio(self) -> Any:

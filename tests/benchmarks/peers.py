@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,10 @@ from sklearn.decomposition import PCA
 def xeofs_scores(field):
     from xeofs.single import EOF
 
-    return EOF(n_modes=10, use_coslat=True).fit(field, dim="time").scores().compute()
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        return (
+            EOF(n_modes=10, use_coslat=True).fit(field, dim="time").scores().compute()
+        )
 
 
 def dask_ml_scores(array):

@@ -112,6 +112,23 @@ def grouped(n, p, count, required=None, goal=None):
     )
 
 
+def row_major(data):
+    return pd.DataFrame(np.ascontiguousarray(data), copy=False)
+
+
+def pairwise(name, arrange, required, goal):
+    ours = partial(fit, 5, missing="pairwise", standardize=True)
+    return Workload(
+        name,
+        lambda: arrange(with_gaps(200_000, 50)),
+        ours,
+        "df.corr() alone",
+        [pd.DataFrame.corr],
+        required,
+        goal,
+    )
+
+
 def rolling(data):
     result = data.rolling(250).pca.fit(3)
     return result.eigenvalues, result.loadings, result.scores
@@ -159,15 +176,8 @@ WORKLOADS = [
     against_sklearn("100,000 x 500, k=10", partial(table, 100_000, 500), 10, 1.1, 2),
     against_sklearn("5,000 x 2,000, k=10", partial(table, 5000, 2000), 10, 2, 4, BOTH),
     against_sklearn("500 x 50,000, k=10", partial(table, 500, 50_000), 10, 3, 6, BOTH),
-    Workload(
-        "200,000 x 50, 5% gaps, pairwise",
-        partial(with_gaps, 200_000, 50),
-        partial(fit, 5, missing="pairwise", standardize=True),
-        "df.corr() alone",
-        [pd.DataFrame.corr],
-        12,
-        20,
-    ),
+    pairwise("200,000 x 50, 5% gaps, pairwise, row-major", row_major, 12, 20),
+    pairwise("the same gaps, column-major", pd.DataFrame.copy, 12, 20),
     eofs("500 x 200 x 250 field, masked, k=10", partial(field, "float64"), 8, 12),
     eofs("the same field, float32", partial(field, "float32"), 8, 12),
     grouped(1_000_000, 10, 2000, 10, 20),
@@ -243,7 +253,7 @@ SURVEY = [
             f"700,000 x 40, {name}, k=4", partial(converted, 700_000, 40, convert), 4
         )
         for name, convert in {
-            "row-major": lambda d: pd.DataFrame(np.ascontiguousarray(d), copy=False),
+            "row-major": row_major,
             "float32": lambda d: d.astype("float32"),
             "integers": lambda d: (100 * d).astype("int64"),
             "nullable": lambda d: d.astype("Float64"),
