@@ -1,5 +1,6 @@
 """The rows-by-variables matrix that all fitting code reads."""
 
+import math
 from abc import ABC, abstractmethod
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
@@ -13,7 +14,7 @@ import numpy as np
 
 from pca_accessor.blocks.arrays import ALL, Array, MaybeLazy, Rows, slices, take_rows
 from pca_accessor.blocks.memory import require_memory
-from pca_accessor.blocks.parallel import for_shares
+from pca_accessor.blocks.parallel import for_each, for_shares
 
 T = TypeVar("T")
 #: Changes the values read from some rows and columns, and returns them.
@@ -22,6 +23,9 @@ Change: TypeAlias = Callable[[Array, Rows, slice], Array]
 #: The number of values in a block that still stays in the processor's cache.
 BLOCK_SIZE = 2**19
 _SMALLEST_BLOCK = 2**17
+_ALIGNED = 32
+#: About two milliseconds of multiplications. Less is not worth starting threads for.
+_WORTH_THREADS = 6e7
 
 
 @dataclass(frozen=True)
@@ -142,6 +146,7 @@ class InMemory(Matrix):
         self.corner = corner
         self._edges = list(accumulate([p.shape[1] for p in panels], initial=0))
         self.shape = (panels[0].shape[0], self._edges[-1])
+        self._plain = Computed not in set(map(type, panels))
         first = panels[0]
         self._order: Literal["C", "F"] = "F"
         #: The whole matrix, where BLAS can read it in place.
@@ -175,18 +180,25 @@ class InMemory(Matrix):
         else:
             out = scratch[: shape[0] * shape[1]].reshape(shape, order=self._order)
         if len(pieces) == 1 and minus is not None and pieces[0].dtype == np.float64:
-            np.subtract(pieces[0], minus, out=out)
+            _subtract(pieces[0], minus, out)
         else:
             np.concatenate(pieces, axis=1, out=out)
             if minus is not None:
-                out -= minus
+                _subtract(out, minus, out)
         return out
 
     def _pieces(self, rows: Rows, start: int, stop: int) -> list[Array]:
         edges = self._edges
+        first, last = bisect_right(edges, start) - 1, bisect_left(edges, stop)
+        if (
+            self._plain
+            and isinstance(rows, slice)
+            and (edges[first], edges[last]) == (start, stop)
+        ):
+            return [panel[rows] for panel in self.panels[first:last]]  # type: ignore[index]
         return [
             _cut(self.panels[i], rows, slice(max(start - edges[i], 0), stop - edges[i]))
-            for i in range(bisect_right(edges, start) - 1, bisect_left(edges, stop))
+            for i in range(first, last)
         ]
 
     def spans(self, axis: int) -> list[slice]:
@@ -198,7 +210,8 @@ class InMemory(Matrix):
         size = min(max(length * width // 32, _SMALLEST_BLOCK), BLOCK_SIZE)
         step = max(size // width, min(length // 32, 2048), 1)
         count = 2 * -(-length // (2 * step))
-        return slices(length, -(-length // count))
+        step = -(-length // count)
+        return slices(length, step + -step % _ALIGNED * (step > 1000))
 
     def fold(
         self, axis: int, step: Callable[[Block], T], merge: Callable[[T, T], T]
@@ -216,6 +229,9 @@ class InMemory(Matrix):
             places = [(across, span) if axis else (span, across) for span in spans]
             return reduce(merge, (step(Block(self, *at, scratch)) for at in places))
 
+        n, p = self.shape
+        if n * p * (20 + min(n, p)) < _WORTH_THREADS:
+            return for_each(fold_share, [every])[0]
         return reduce(merge, for_shares(fold_share, every))
 
     def map_rows(self, step: Callable[[Block], Array], width: int) -> Array:
@@ -283,6 +299,16 @@ def _cut(panel: Panel, rows: Rows, columns: slice) -> Array:
     if isinstance(panel, Computed):
         return panel.fetch(rows, slice(*columns.indices(panel.shape[1])[:2]))
     return take_rows(panel[:, columns], rows)
+
+
+def _subtract(values: Array, minus: Array, out: Array) -> None:
+    n, p = values.shape
+    if p < 100 and n > 1000 and values.flags.c_contiguous and out.flags.c_contiguous:
+        # numpy is slow along short rows, so several are joined into one.
+        joined = math.gcd(n, _ALIGNED)
+        values, out = (each.reshape(-1, joined * p) for each in (values, out))
+        minus = np.tile(minus, joined)
+    np.subtract(values, minus, out=out)
 
 
 def _shifted(span: slice, by: int) -> slice:

@@ -36,7 +36,7 @@ class Centred:
         return np.where(self.moments.present, self.moments.mean, 0.0)
 
     @cached_property
-    def _uncentred(self) -> bool:
+    def uncentred(self) -> bool:
         """Whether products can use the rows as they are, and be centred afterwards."""
         offset = np.abs(self._centre * self.multiplier).max()
         small = offset <= 0.1 * SMALL_OFFSET * np.sqrt(self.variances.mean())
@@ -45,7 +45,7 @@ class Centred:
     @cached_property
     def _plain(self) -> bool:
         """Whether, besides, no variable is empty."""
-        return bool(self._uncentred and self.moments.present.all())
+        return bool(self.uncentred and self.moments.present.all())
 
     @cached_property
     def _root_weights(self) -> Array:
@@ -115,7 +115,7 @@ class Centred:
         return products[:-1], products[-1] * reciprocal(scale, 1.0)
 
     def _column_products(self, factors: Array, block: Block) -> list[Array]:
-        return [factors @ (block.peek() if self._uncentred else self.read(block))]
+        return [factors @ (block.peek() if self.uncentred else self.read(block))]
 
     def square_times(self, axis: int, vectors: Array) -> Array:
         """Multiply row vectors by A'A (axis 0) or by AA' (axis 1), in one pass."""

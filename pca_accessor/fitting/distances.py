@@ -59,9 +59,8 @@ def contributions(factors: Array, block: Block) -> Array:
     return shares if block.weights is None else shares * block.weights[:, None]
 
 
-def squared_distances(model: Model, block: Block) -> Array:
-    """Return each row's squared Mahalanobis distance over the model's components."""
-    whitener = model.projection * reciprocal(model.score_deviations)
+def squared_distances(model: Model, whitener: Array, block: Block) -> Array:
+    """Return each row's squared Mahalanobis distance."""
     return _row_squares(times(_centred(model, block), whitener))[:, None]
 
 

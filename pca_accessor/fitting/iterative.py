@@ -10,13 +10,12 @@ from pca_accessor.fitting.centred import Centred
 from pca_accessor.fitting.model import Fit
 from pca_accessor.fitting.options import Options
 from pca_accessor.fitting.tall import has_weightless, model_of, precision_of
-from pca_accessor.fitting.wide import fit_from_rows
-from pca_accessor.linalg.krylov import block_size, leading_eigenpairs
+from pca_accessor.fitting.wide import model_from_rows
+from pca_accessor.linalg.krylov import PATIENT, block_size, leading_eigenpairs
 from pca_accessor.linalg.spectrum import trusted_above
 
 #: A decaying spectrum takes about five passes. Fewer than this are not worth trying.
 _FEWEST_PASSES = 8
-_MOST_PASSES = 300
 
 
 def pass_budget(matrix: Matrix, options: Options) -> int:
@@ -28,14 +27,16 @@ def pass_budget(matrix: Matrix, options: Options) -> int:
     if 8 * width > short:
         return 0
     if matrix.shape[0] < long and matrix.best_axis == 0:
-        return _MOST_PASSES  # The Gram matrix would need these chunks joined.
+        return PATIENT  # The Gram matrix would need these chunks joined.
     if short < 256:
         return 0
     # In multiplications per value. Reading a chunk costs about as much as 400.
     direct = short + 7 * short * short / long
-    one_pass = 6.5 * width + (0 if isinstance(matrix, InMemory) else 400)
+    one_pass = (6.5 + 150 * width / long) * width + (
+        0 if isinstance(matrix, InMemory) else 400
+    )
     passes = int(direct / (one_pass + 1e7 / (short * long)))
-    return min(passes, _MOST_PASSES) if passes >= _FEWEST_PASSES else 0
+    return min(passes, PATIENT) if passes >= _FEWEST_PASSES else 0
 
 
 def solve_iteratively(
@@ -57,7 +58,7 @@ def solve_iteratively(
         if values[-1] <= trusted_above(values[0], data.variances, precision):
             return None
         if axis:
-            return fit_from_rows(data, values, vectors, options)
+            return Fit(model_from_rows(data, values, vectors, options)[0], data.moments)
         vectors = np.where(data.variances[:, None] > 0, vectors, 0.0)
         model = model_of(data.moments, data.active, data.multiplier, values, vectors)
         if has_weightless(options):

@@ -144,5 +144,5 @@ class Fit:
 
     model: Model
     moments: Moments
-    #: The routes that decompose the rows' products have the scores already.
+    #: The route through the Gram matrix has the scores already.
     scored: Scored | None = None

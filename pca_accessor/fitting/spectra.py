@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from pca_accessor.blocks.arrays import UNSAVED, Array
+from pca_accessor.blocks.arrays import UNSAVED, Array, reciprocal
 from pca_accessor.blocks.matrix import Matrix
 from pca_accessor.fitting.impute import Imputer
 from pca_accessor.fitting.model import Model
@@ -55,16 +55,15 @@ class Spectra:
         assert self.known_unit is not None
         return self.known_unit
 
-    def whitening(self) -> Model:
-        """Return all unit-variance components, for Mahalanobis distances."""
+    def whitener(self) -> Array:
+        """Return the matrix that takes centred rows to unit variance in all directions."""
         unit = self.unit(vectors=True)
         if (unit.values < 0).any():
             raise ValueError(
                 "The pairwise matrix has a negative eigenvalue, so Mahalanobis distances do "
                 "not exist. Use outliers(), or fit with missing='listwise' or 'impute'."
             )
-        # A constant has no direction, but a gap in it still makes a row incomplete.
-        return replace(unit, active=self.model.active, mean=self.model.mean)
+        return np.asarray(unit.projection * reciprocal(unit.score_deviations))
 
     @property
     def rank(self) -> int:

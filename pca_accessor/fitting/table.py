@@ -154,7 +154,8 @@ class TableFit:
             with suppress(ValueError):
                 spectra.analysed()
                 spectra.unit()
-                if not self.discards_nothing:
+                quick = not wide or len(self.model.mean) * self.model.n_obs < 10**7
+                if quick and not self.discards_nothing:
                     self.spe_distribution(new=False)
                     self.spe_distribution(new=True)
         # All vectors of wide data would be as large as the data itself.

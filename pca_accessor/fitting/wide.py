@@ -10,13 +10,14 @@ from pca_accessor.blocks.arrays import Array, reciprocal
 from pca_accessor.blocks.matrix import Block, InMemory, Matrix
 from pca_accessor.blocks.memory import require_memory
 from pca_accessor.fitting.centred import Centred
-from pca_accessor.fitting.model import Fit, Scored
+from pca_accessor.fitting.model import Fit, Model, Scored
 from pca_accessor.fitting.options import Options
 from pca_accessor.fitting.scaling import scaling
-from pca_accessor.fitting.source import Source
+from pca_accessor.fitting.source import Source, Witness
 from pca_accessor.fitting.tall import has_weightless, model_of, precision_of
 from pca_accessor.linalg.moments import DiagonalSums, Moments, Sums
 from pca_accessor.linalg.spectrum import (
+    TRUSTED,
     count_explaining,
     leading_eigh,
     null_below,
@@ -113,15 +114,27 @@ def solve_wide(
     if options.share is not None:
         count = int(count_explaining(options.share, values, data.variances.sum()))
     values, left = values[:count], left[:, : count if vectors else 0]
-    return fit_from_rows(data, values, left, options)
+    model, signs, witness = model_from_rows(data, values, left, options)
+    fit = Fit(model, data.moments)
+    # At a large offset, scores have to share the rounding of the mean with `transform`.
+    if (
+        isinstance(data.matrix, InMemory)
+        and data.matrix.weights is None
+        and data.uncentred
+    ):
+        lengths = np.sqrt(values[: left.shape[1]] * data.moments.divisor)
+        fit.scored = Scored(Source(data.matrix, witness), left * (signs * lengths))
+    return fit
 
 
-def fit_from_rows(data: Centred, values: Array, left: Array, options: Options) -> Fit:
-    """Build the model whose scores are proportional to the columns of `left`."""
+def model_from_rows(
+    data: Centred, values: Array, left: Array, options: Options
+) -> tuple[Model, Array, Witness | None]:
+    """Build the model whose scores follow the columns of `left`, times the signs."""
     with_scores, witness = data.transposed_times(left)
     vectors = with_scores * data.multiplier[:, None]
     deviations = np.sqrt(values[: left.shape[1]])
-    if left.shape[1] and values[-1] <= 1e-4 * values[0]:
+    if left.shape[1] and values[-1] <= TRUSTED * values[0]:
         # Small components pick up traces of large ones, and null ones are only noise.
         varying = data.variances > 0
         rows = np.r_[np.flatnonzero(varying), np.flatnonzero(data.active & ~varying)]
@@ -134,11 +147,7 @@ def fit_from_rows(data: Centred, values: Array, left: Array, options: Options) -
     )
     if has_weightless(options):
         model.slopes = with_scores * (signs * reciprocal(deviations))
-    fit = Fit(model, data.moments)
-    if isinstance(data.matrix, InMemory) and data.matrix.weights is None:
-        scores = left * (signs * deviations * np.sqrt(data.moments.divisor))
-        fit.scored = Scored(Source(data.matrix, witness), scores)
-    return fit
+    return model, signs, witness
 
 
 def _spectrum(

@@ -248,11 +248,17 @@ def _panels(
         label: Hashable = frame.columns[positions[run.start + column]]
         return label
 
-    for run in runs((which[1:] != which[:-1]) | (where[1:] != where[:-1] + 1)):
-        array, first = arrays[which[run.start]], where[run.start]
-        if isinstance(array, np.ndarray) and array.dtype.kind in "fiub":
+    every = runs((which[1:] != which[:-1]) | (where[1:] != where[:-1] + 1))
+    starts = [run.start for run in every]
+    for run, number, first in zip(
+        every, which[starts].tolist(), where[starts].tolist(), strict=True
+    ):
+        array = arrays[number]
+        if isinstance(array, np.ndarray) and (kind := array.dtype.kind) in "fiub":
             panel = array[first : first + run.stop - run.start].T
-            panels.append(check_integers(panel, partial(name, run)))
+            panels.append(
+                panel if kind == "f" else check_integers(panel, partial(name, run))
+            )
             continue
         for i in range(run.stop - run.start):
             column = read_column(

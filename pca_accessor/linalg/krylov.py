@@ -11,6 +11,8 @@ from pca_accessor.linalg.spectrum import TRUSTED
 _TOLERANCE = 5e-7
 #: Closer eigenvalues count as tied. Their values still get nine digits.
 _SMALLEST_GAP = 1e-3
+#: With this many passes to spend, the iteration never gives up early.
+PATIENT = 300
 
 
 def block_size(count: int) -> int:
@@ -35,7 +37,7 @@ def leading_eigenpairs(
     images = np.empty_like(basis)
     projected = np.empty((len(basis), len(basis)))
     block = np.random.default_rng(0).random((width, size)) - 0.5
-    used = 0
+    used, remaining = 0, []
     for done in range(max_passes):
         new = slice(used, used + len(block))
         basis[new] = _orthonormal(block, basis[:used])
@@ -48,10 +50,18 @@ def leading_eigenpairs(
             return None
         vectors = mix[:width] @ basis[:used]
         residuals = mix[:width] @ images[:used] - values[:width, None] * vectors
-        open_ = np.linalg.norm(residuals, axis=1) > _tolerances(values[: width + 1])
-        if not open_[:count].any():
+        errors = np.linalg.norm(residuals, axis=1)
+        settled = errors <= _tolerances(values[: width + 1], width)
+        if settled[:count].all():
             return values[:count], vectors[:count]
-        block = residuals[open_]
+        # Give up early where the pace of the last passes would use up the rest.
+        remaining.append(
+            np.log((errors / values[:width])[:count].max() / (_TOLERANCE / 10))
+        )
+        pace = (remaining[-3] - remaining[-1]) / 2 if done >= 3 else np.inf
+        if max_passes < PATIENT and not remaining[-1] <= pace * (max_passes - done):
+            return None
+        block = residuals[~settled]
         if used + len(block) > len(basis):
             keep = len(basis) // 2
             basis[:keep] = mix[:keep] @ basis[:used]
@@ -61,10 +71,9 @@ def leading_eigenpairs(
     return None
 
 
-def _tolerances(values: Array) -> Array:
+def _tolerances(values: Array, width: int) -> Array:
     steps = -np.diff(values, prepend=np.inf, append=values[-1])
     gaps = np.maximum(np.minimum(steps[:-1], steps[1:]), _SMALLEST_GAP * values)
-    width = len(values) - len(values) % 4
     tolerances: Array = _TOLERANCE * gaps[:width]
     return tolerances
 

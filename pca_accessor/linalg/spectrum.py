@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
+from scipy.linalg import eigh
 
 from pca_accessor.blocks.arrays import (
     EPSILON,
@@ -26,6 +27,8 @@ from pca_accessor.blocks.arrays import (
 TRUSTED = 1e-6
 #: When measuring again, all directions below this share of the largest are taken.
 _TAIL = 1e-4
+#: Deviations within this factor of each other need no detour through correlations.
+_ALIKE = 30
 
 #: Gives, for some members of a batch, the covariance of the data in their bases.
 Rescan: TypeAlias = Callable[[Array, Array], Array]
@@ -51,11 +54,9 @@ class Precision(Record):
 def leading_eigh(matrices: Array, count: int) -> tuple[Array, Array]:
     """Return the `count` largest eigenvalues of each matrix, and their vectors."""
     size = matrices.shape[-1]
-    if size < 64 or 6 * count > size:
+    if not _subset_pays(size, count):
         values, vectors = np.linalg.eigh(matrices)
     else:
-        from scipy.linalg import eigh
-
         subset = (size - count, size - 1)
         pairs = [eigh(m, subset_by_index=subset, check_finite=False) for m in matrices]
         # LAPACK can come back with too few when the subset cuts through a tie.
@@ -63,6 +64,10 @@ def leading_eigh(matrices: Array, count: int) -> tuple[Array, Array]:
             pairs = [np.linalg.eigh(matrix) for matrix in matrices]
         values, vectors = (np.stack(part) for part in zip(*pairs, strict=True))
     return values[:, : -count - 1 : -1], vectors[:, :, : -count - 1 : -1]
+
+
+def _subset_pays(size: int, count: int) -> bool:
+    return size >= 64 and 6 * count <= size
 
 
 def count_explaining(share: float, values: Array, total: Array) -> Array:
@@ -97,7 +102,10 @@ def decompose(
 
     With a `share`, only the components that explain it need to be accurate.
     """
-    values, vectors = leading_eigh(matrices, count)
+    size = matrices.shape[-1]
+    values, vectors = leading_eigh(
+        matrices, count if _subset_pays(size, count) else size
+    )
     variances = diagonal(matrices)
     needed = np.minimum(count, precision.max_rank)
     if share is not None:
@@ -105,20 +113,25 @@ def decompose(
     last = values[np.arange(len(values)), needed - 1]
     (poor,) = (last <= trusted_above(values[:, 0], variances, precision)).nonzero()
     if len(poor):
-        scales = np.sqrt(variances[poor])
-        root, rank = unit_root(
-            matrices[poor] / outer(scales, scales),
-            precision[poor],
-            lambda members, basis: rescan(
-                poor[members], basis / scales[members, :, None]
-            ),
-        )
+        own, scales = precision[poor], np.sqrt(variances[poor])
+
+        def rescan_poor(members: Array, basis: Array) -> Array:
+            return rescan(poor[members], basis)
+
+        alike = (scales.max(axis=1) < _ALIKE * scales.min(axis=1)).all()
+        if alike and values.shape[1] == size:
+            better, turned = _resolve(
+                values[poor], vectors[poor], scales, own, rescan_poor
+            )
+        else:
+            better, turned = _through_correlations(
+                matrices[poor], scales, own, rescan_poor
+            )
         # An indefinite pairwise matrix has no root, and keeps its first answer.
-        definite = rank > 0
-        better, turned = _graded_svd(root[definite], scales[definite])
-        better[np.arange(better.shape[1]) >= rank[definite, None]] = 0.0
-        values[poor[definite]] = better[:, :count]
-        vectors[poor[definite]] = turned[:, :, :count]
+        definite = better[:, 0] > 0
+        values[poor[definite], :count] = better[definite, :count]
+        vectors[poor[definite], :, :count] = turned[definite, :, :count]
+    values, vectors = values[:, :count], vectors[:, :, :count]
     if count > needed.min():
         beyond = np.arange(count) >= precision.max_rank[:, None]
         values[beyond & ~precision.patchy[:, None]] = 0.0
@@ -132,22 +145,11 @@ def unit_root(
 
     The rank is 0 for an indefinite matrix.
     """
-    size = correlations.shape[-1]
-    values, vectors = leading_eigh(correlations, size)
-    largest, patchy = values[:, :1].copy(), precision.patchy
-    beyond = (np.arange(size) >= precision.max_rank[:, None]) & ~patchy[:, None]
-    level = trusted_above(largest[:, 0], diagonal(correlations), precision)[:, None]
-    (poor,) = (((values <= level) & ~beyond).any(axis=1) & ~patchy).nonzero()
-    noise = 10 * size * EPSILON * largest
-    indefinite = patchy & (values[:, -1] < -noise[:, 0])
-    if len(poor):
-        values[poor], vectors[poor], noise[poor] = refine_tail(
-            values[poor], vectors[poor], level[poor], lambda basis: rescan(poor, basis)
-        )
-    rounding = (precision.rounding[:, None, :] @ np.abs(vectors))[:, 0]
-    null = beyond | (values <= np.maximum(rounding**2, noise))
-    root = np.sqrt(np.where(null, 0.0, values))[:, :, None] * transposed(vectors)
-    return root, np.where(indefinite, 0, size - null.sum(axis=1))
+    first = leading_eigh(correlations, correlations.shape[-1])
+    values, vectors = _resolve(
+        *first, np.sqrt(diagonal(correlations)), precision, rescan
+    )
+    return np.sqrt(values)[:, :, None] * transposed(vectors), (values > 0).sum(axis=1)
 
 
 def refine_tail(
@@ -161,25 +163,64 @@ def refine_tail(
     head = int((values > np.maximum(_TAIL * largest, level)).sum(axis=1).min())
     tail = vectors[:, :, head:]
     covariance = measure(tail)
-    # It is nearly diagonal, so scaling it first keeps each entry's own digits.
-    scales = np.sqrt(np.maximum(diagonal(covariance), 0.0))
-    inverse = reciprocal(scales)
-    inner, turn = np.linalg.eigh(covariance * inverse[:, :, None] * inverse[:, None])
-    root = np.sqrt(np.maximum(inner, 0.0))[:, :, None] * transposed(turn)
-    refined, turn = _graded_svd(root, scales)
+    refined, turn = leading_eigh(covariance, tail.shape[-1])
+    # Each entry of this nearly diagonal matrix has its own digits, so it can stand in
+    # for the data when its own small eigenvalues are corrected in turn.
+    (spread,) = (refined[:, -1] < TRUSTED * refined[:, 0]).nonzero()
+    if len(spread := spread[refined[spread, 0] > 0]):
+        refined[spread], turn[spread], _ = refine_tail(
+            refined[spread],
+            turn[spread],
+            np.zeros(1),
+            lambda basis: transposed(basis) @ covariance[spread] @ basis,
+        )
     leak = (4 * EPSILON) ** 2 * largest * (largest / values[:, [max(head - 1, 0)]])
     return (
-        np.concatenate([values[:, :head], refined], axis=1),
+        np.concatenate([values[:, :head], np.maximum(refined, 0.0)], axis=1),
         np.concatenate([vectors[:, :, :head], tail @ turn], axis=2),
         leak,
     )
 
 
-def _graded_svd(root: Array, scales: Array) -> tuple[Array, Array]:
-    """Decompose F'F for F = root * scales."""
+def _resolve(
+    values: Array, vectors: Array, scales: Array, precision: Precision, rescan: Rescan
+) -> tuple[Array, Array]:
+    """Make whole spectra accurate and null directions zero, for variables of like scales.
+
+    All eigenvalues of an indefinite matrix become zero.
+    """
+    size, largest, patchy = values.shape[1], values[:, :1].copy(), precision.patchy
+    beyond = (np.arange(size) >= precision.max_rank[:, None]) & ~patchy[:, None]
+    level = trusted_above(largest[:, 0], scales**2, precision)[:, None]
+    (poor,) = (((values <= level) & ~beyond).any(axis=1) & ~patchy).nonzero()
+    noise = 10 * size * EPSILON * largest
+    indefinite = patchy[:, None] & (values[:, -1:] < -noise)
+    if len(poor):
+        values[poor], vectors[poor], noise[poor] = refine_tail(
+            values[poor], vectors[poor], level[poor], lambda basis: rescan(poor, basis)
+        )
+    rounding = ((precision.rounding * scales)[:, None, :] @ np.abs(vectors))[:, 0]
+    null = beyond | indefinite | (values <= np.maximum(rounding**2, noise))
+    values = np.where(null, 0.0, values)
+    order = np.argsort(-values, axis=1, kind="stable")
+    return np.take_along_axis(values, order, 1), np.take_along_axis(
+        vectors, order[:, None], 2
+    )
+
+
+def _through_correlations(
+    matrices: Array, scales: Array, precision: Precision, rescan: Rescan
+) -> tuple[Array, Array]:
+    """Decompose the correlation matrices, and put the scales back with an SVD."""
+    root, rank = unit_root(
+        matrices / outer(scales, scales),
+        precision,
+        lambda members, basis: rescan(members, basis / scales[members, :, None]),
+    )
     # With the largest columns first, the SVD keeps the digits of the small ones.
     order = np.argsort(-scales, axis=-1, kind="stable")[:, None, :]
     graded = np.take_along_axis(root * scales[:, None, :], order, axis=2)
     _, singular, turn = np.linalg.svd(graded)
+    singular[np.arange(singular.shape[1]) >= rank[:, None]] = 0.0
     turn = np.take_along_axis(turn, np.argsort(order, axis=-1), axis=2)
     return singular**2, transposed(turn)

@@ -128,10 +128,10 @@ class Observations(Of[Data]):
 
     @property
     def _mahalanobis(self) -> MaybeLazy:
-        whole = self._fit.spectra.whitening()
-        return np.sqrt(
-            self._data().map_rows(partial(distances.squared_distances, whole), 1)[:, 0]
+        step = partial(
+            distances.squared_distances, self._fit.model, self._fit.spectra.whitener()
         )
+        return np.sqrt(self._data().map_rows(step, 1)[:, 0])
 
     def _limit(self, alpha: float, rank: int, exact: bool) -> float:
         n, ddof = float(self._fit.model.n_effective), self._fit.options.ddof

@@ -5,14 +5,18 @@ import time
 import tracemalloc
 
 
+def elapsed(call):
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+
+
 def best_time(call, budget=1.5):
     """Return the best of several runs, after a pause that lets BLAS threads go idle."""
     time.sleep(0.3)
     times = []
-    while len(times) < (3 if sum(times) < 10 else 1) or sum(times) < budget:
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
+    while len(times) < (3 if sum(times) < 3 else 1) or sum(times) < budget:
+        times.append(elapsed(call))
     return min(times)
 
 
