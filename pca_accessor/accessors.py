@@ -17,14 +17,8 @@ class _Forward:
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
 
-    def __get__(
-        self, accessor: "PCAAccessor | None", owner: type
-    ) -> Callable[..., Any]:
-        return (
-            self._function
-            if accessor is None
-            else MethodType(self._function, accessor._data)
-        )
+    def __get__(self, accessor: "PCAAccessor | None", owner: type) -> Callable[..., Any]:
+        return self._function if accessor is None else MethodType(self._function, accessor._data)
 
 
 class PCAAccessor:
@@ -46,8 +40,8 @@ class GroupsAccessor(PCAAccessor):
 def register() -> None:
     """Put `.pca` on pandas and xarray objects, and on their groups and windows."""
     pd.api.extensions.register_dataframe_accessor("pca")(PCAAccessor)
-    xr.register_dataset_accessor("pca")(PCAAccessor)  # type: ignore[no-untyped-call]
-    xr.register_dataarray_accessor("pca")(PCAAccessor)  # type: ignore[no-untyped-call]
+    xr.register_dataset_accessor("pca")(PCAAccessor)
+    xr.register_dataarray_accessor("pca")(PCAAccessor)
     # Groups and windows have no hook to register with.
     for hosts, accessor in ((GROUPS, GroupsAccessor), (WINDOWS, PCAAccessor)):
         for host in hosts:

@@ -18,25 +18,16 @@ from pca_accessor.results.pca import PCAResult
 from pca_accessor.results.rolling import RollingPCAResult
 
 if TYPE_CHECKING:
-    from pandas.api.typing import (
-        DataFrameGroupBy,
-        Expanding,
-        ExponentialMovingWindow,
-        Rolling,
-    )
+    from pandas.api.typing import DataFrameGroupBy, Expanding, ExponentialMovingWindow, Rolling
     from xarray.computation.rolling import DataArrayRolling, DatasetRolling
     from xarray.core.groupby import DataArrayGroupBy, DatasetGroupBy
 
     FrameGroups: TypeAlias = DataFrameGroupBy[Any, Any]
-    FrameWindows: TypeAlias = (
-        Rolling[Any] | Expanding[Any] | ExponentialMovingWindow[Any]
-    )
+    FrameWindows: TypeAlias = Rolling[Any] | Expanding[Any] | ExponentialMovingWindow[Any]
 
 Count: TypeAlias = int | float | None
 RowWeights: TypeAlias = "Hashable | pd.Series[Any] | xr.DataArray | None"
-_Weights: TypeAlias = (
-    "str | Mapping[Any, Any] | pd.Series[Any] | xr.DataArray | xr.Dataset"
-)
+_Weights: TypeAlias = "str | Mapping[Any, Any] | pd.Series[Any] | xr.DataArray | xr.Dataset"
 VariableWeights: TypeAlias = "_Weights | Sequence[_Weights] | None"
 Dims: TypeAlias = Hashable | Sequence[Hashable] | None
 
@@ -178,15 +169,11 @@ def fit_common(
 ) -> CommonPCAResult[pd.DataFrame]: ...
 @overload
 def fit_common(
-    grouped: "DatasetGroupBy",
-    n_components: Count = None,
-    **options: Unpack[CommonOptions],
+    grouped: "DatasetGroupBy", n_components: Count = None, **options: Unpack[CommonOptions]
 ) -> CommonPCAResult[xr.Dataset]: ...
 @overload
 def fit_common(
-    grouped: "DataArrayGroupBy",
-    n_components: Count = None,
-    **options: Unpack[CommonOptions],
+    grouped: "DataArrayGroupBy", n_components: Count = None, **options: Unpack[CommonOptions]
 ) -> CommonPCAResult[xr.DataArray]: ...
 def fit_common(
     grouped: Any,
@@ -223,9 +210,10 @@ def fit_common(
 
     Examples
     --------
-    >>> pca_accessor.fit_common(datasets.banknotes().groupby("status")).test()
+    >>> notes = datasets.banknotes().groupby("status", observed=True)
+    >>> pca_accessor.fit_common(notes).test()
     H0: the groups share all of their principal components
-    chi-square(15) = 48.3, p = 2.3e-05
+    chi-square(15) = 47.2293, p = 3.383e-05
     Assumes independent, normally distributed rows.
     """
     check_choice("method", method, ("ml", "stepwise"))
@@ -266,8 +254,9 @@ def hierarchy(
 
     Examples
     --------
-    >>> pca_accessor.hierarchy(datasets.banknotes().groupby("status")).aic.idxmin()
-    'CPC(2)'
+    >>> notes = datasets.banknotes().groupby("status", observed=True)
+    >>> pca_accessor.hierarchy(notes).aic.idxmin()
+    'CPC(3)'
     """
     _require_listwise(missing)
     options = Options(None, standardize, missing, ddof)

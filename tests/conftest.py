@@ -31,6 +31,6 @@ def airquality():
 @pytest.fixture(autouse=True)
 def _close_figures():
     yield
-    from matplotlib import pyplot
+    from matplotlib import pyplot as plt
 
-    pyplot.close("all")
+    plt.close("all")

@@ -18,9 +18,7 @@ def _field():
         "lat": [50.0, 10],
         "lon": [0, 5, 10],
     }
-    return xr.DataArray(
-        values, coords, name="t", attrs={"units": "K", "range": np.array([1, 2])}
-    )
+    return xr.DataArray(values, coords, name="t", attrs={"units": "K", "range": np.array([1, 2])})
 
 
 def _notes():
@@ -38,9 +36,7 @@ EXAMPLES = {
     "rotated": lambda: _air().pca.fit(2, standardize=True).rotate("promax"),
     "grouped": lambda: _notes().pca.fit(2),
     "common": lambda: _notes().pca.fit_common(n_common=2),
-    "stepwise": lambda: (
-        _field().groupby("time.year").pca.fit_common(2, method="stepwise")
-    ),
+    "stepwise": lambda: _field().groupby("time.year").pca.fit_common(2, method="stepwise"),
     "rolling": lambda: _field().rolling(time=9).pca.fit(2, lag=1),
     "ewm": lambda: _air().ewm(span=9).pca.fit(2),
     "panel": lambda: _notes().rolling(6).pca.fit(2),

@@ -64,9 +64,7 @@ def table(rng, n, p, decay=0.7, noise=0.05):
     rank = min(p, 30)
     factors = rng.normal(size=(n, rank)) * decay ** np.arange(rank)
     basis = np.linalg.qr(rng.normal(size=(p, rank)))[0] * np.sqrt(p)
-    values = (
-        factors @ basis.T + noise * rng.normal(size=(n, p)) + 5 * rng.normal(size=p)
-    )
+    values = factors @ basis.T + noise * rng.normal(size=(n, p)) + 5 * rng.normal(size=p)
     return pd.DataFrame(values, columns=[f"x{i}" for i in range(p)])
 
 
@@ -113,9 +111,7 @@ def pairwise_matrix(data, standardize=False, ddof=1, weights=None):
     for i, j in np.ndindex(matrix.shape):
         both = ~np.isnan(values[:, [i, j]]).any(axis=1) & (weights > 0)
         pair = np.cov(values[both][:, [i, j]].T, ddof=ddof, aweights=weights[both])
-        matrix[i, j] = pair[0, 1] / (
-            np.sqrt(pair[0, 0] * pair[1, 1]) if standardize else 1
-        )
+        matrix[i, j] = pair[0, 1] / (np.sqrt(pair[0, 0] * pair[1, 1]) if standardize else 1)
     return matrix
 
 
@@ -123,11 +119,7 @@ def field(rng, steps=30, lat=(60.0, 30, 0, -30), lon=(0.0, 90, 180, 270, 315)):
     values = table(rng, steps, len(lat) * len(lon)).to_numpy(copy=True)
     return xr.DataArray(
         values.reshape(steps, len(lat), len(lon)),
-        {
-            "time": pd.date_range("2000", periods=steps, freq="MS"),
-            "lat": [*lat],
-            "lon": [*lon],
-        },
+        {"time": pd.date_range("2000", periods=steps, freq="MS"), "lat": [*lat], "lon": [*lon]},
         name="t2m",
         attrs={"units": "K", "long_name": "temperature"},
     )

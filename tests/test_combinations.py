@@ -29,9 +29,7 @@ def independent(rows, missing, standardize, ddof, weights, variable_weights):
         w = np.ones(len(rows)) if weights is None else weights.to_numpy()
         n = w.sum() ** 2 / (w @ w)
         noise = min(n * fit.values[2:].sum() / (2 * (n - 3)), fit.values[2])
-        estimate = (
-            fit.scores[:, :2] * (1 - noise / fit.values[:2]) @ fit.vectors[:, :2].T
-        )
+        estimate = fit.scores[:, :2] * (1 - noise / fit.values[:2]) @ fit.vectors[:, :2].T
         unit = np.ptp(filled.to_numpy(), axis=0) / np.ptp(fit.analysed, axis=0)
         filled = filled.where(rows.notna(), filled + (estimate - fit.analysed) * unit)
     return by_svd(filled, 2, standardize, ddof, weights, factors).values
@@ -39,8 +37,7 @@ def independent(rows, missing, standardize, ddof, weights, variable_weights):
 
 @pytest.mark.parametrize("missing", ["listwise", "pairwise", "impute"])
 @pytest.mark.parametrize(
-    ("standardize", "weighted", "ddof"),
-    [*itertools.product([False, True], [False, True], [0, 1])],
+    ("standardize", "weighted", "ddof"), [*itertools.product([False, True], [False, True], [0, 1])]
 )
 def test_options_combine(missing, standardize, weighted, ddof):
     rng = np.random.default_rng([standardize, weighted, ddof])
@@ -51,24 +48,14 @@ def test_options_combine(missing, standardize, weighted, ddof):
         "standardize": standardize,
         "ddof": ddof,
         "weights": pd.Series(rng.uniform(0.2, 1, 40), data.index) if weighted else None,
-        "variable_weights": pd.Series([1, 2, 0.5, 3], data.columns)
-        if weighted
-        else None,
+        "variable_weights": pd.Series([1, 2, 0.5, 3], data.columns) if weighted else None,
     }
     late = np.arange(40) >= 18
-    whole, part, window = (
-        independent(rows, **options) for rows in (data, data[late], data[2:])
-    )
+    whole, part, window = (independent(rows, **options) for rows in (data, data[late], data[2:]))
     for name, wrap in CONTAINERS.items():
         given, is_frame = wrap(data), name == "frame"
-        groups = given.groupby(
-            late if is_frame else xr.DataArray(late, dims="time", name="late")
-        )
-        windows = (
-            given.rolling(38, 34)
-            if is_frame
-            else given.rolling(time=38, min_periods=34)
-        )
+        groups = given.groupby(late if is_frame else xr.DataArray(late, dims="time", name="late"))
+        windows = given.rolling(38, 34) if is_frame else given.rolling(time=38, min_periods=34)
         for host, want in ((given, whole), (groups, part), (windows, window)):
             if name == "dask" and (missing == "impute" or host is windows):
                 with pytest.raises(ValueError, match="cannot run in dask chunks"):

@@ -16,9 +16,7 @@ def sample(rng, sizes, turns=(0, 0, 0)):
     for n, variances, angle in zip(sizes, VARIANCES, turns, strict=True):
         turn = np.eye(4)
         turn[2:, 2:] = [[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]
-        parts.append(
-            rng.normal(size=(n, 4)) * np.sqrt(variances) @ (BASIS @ turn).T + n
-        )
+        parts.append(rng.normal(size=(n, 4)) * np.sqrt(variances) @ (BASIS @ turn).T + n)
     return pd.DataFrame(np.vstack(parts)).groupby(np.repeat(["a", "b", "c"], sizes))
 
 
@@ -30,15 +28,11 @@ def test_unequal_groups_are_weighted_by_their_degrees_of_freedom(rng):
     for label, rows in grouped:
         inner = basis.T @ rows.cov().to_numpy() @ basis
         variances = np.diag(inner)
-        gradient += (
-            (len(rows) - 1) * inner * np.subtract.outer(1 / variances, 1 / variances)
-        )
+        gradient += (len(rows) - 1) * inner * np.subtract.outer(1 / variances, 1 / variances)
         statistic += (len(rows) - 1) * np.log(variances.prod() / np.linalg.det(inner))
         close(result.eigenvalues.loc[label], variances)
         close(result.scores.loc[rows.index].var(), variances)
-        close(
-            result.score_correlations.loc[label], result.scores.loc[rows.index].corr()
-        )
+        close(result.score_correlations.loc[label], result.scores.loc[rows.index].corr())
         close(result.covariances.loc[label], basis * variances @ basis.T)
     close(gradient / 469, 0, atol=1e-7)
     close(result.test().statistic, statistic)
@@ -48,8 +42,7 @@ def test_unequal_groups_are_weighted_by_their_degrees_of_freedom(rng):
 @pytest.mark.parametrize(("n_common", "turns"), [(None, (0, 0, 0)), (2, (0, 0.6, 1.2))])
 def test_the_level_and_the_standard_errors(rng, n_common, turns):
     fits = [
-        sample(rng, [150, 300, 500], turns).pca.fit_common(2, n_common=n_common)
-        for _ in range(500)
+        sample(rng, [150, 300, 500], turns).pca.fit_common(2, n_common=n_common) for _ in range(500)
     ]
     assert 0.015 < np.mean([fit.test().pvalue < 0.05 for fit in fits]) < 0.1
     loadings = [f.loadings * np.sign((f.loadings * BASIS[:, :2]).sum()) for f in fits]
@@ -110,20 +103,13 @@ def test_stepwise_equals_the_published_iteration(rng, shape):
     found = np.zeros((shape[1], 0))
     for vector in np.linalg.svd(np.vstack(parts), full_matrices=False)[2][:3]:
         for _ in range(400):
-            vector = sum(
-                (len(x) - 1) * (x @ vector @ x) / np.sum((x @ vector) ** 2)
-                for x in parts
-            )
+            vector = sum((len(x) - 1) * (x @ vector @ x) / np.sum((x @ vector) ** 2) for x in parts)
             vector -= found @ (vector @ found)
             vector /= np.linalg.norm(vector)
         found = np.column_stack([found, vector])
     close_up_to_sign(result.loadings, found, atol=1e-7)
     close(result.scores.groupby(key).var(), result.eigenvalues)
-    for member in (
-        result.test,
-        result.loading_standard_errors,
-        result.eigenvalue_standard_errors,
-    ):
+    for member in (result.test, result.loading_standard_errors, result.eigenvalue_standard_errors):
         with pytest.raises(ValueError, match="stepwise"):
             member()
 
@@ -141,9 +127,7 @@ def test_singular_and_single_groups(rng):
         data.groupby(grouped.keys).pca.fit_common()
     with pytest.raises(ValueError, match="at least two groups"):
         data.groupby(np.zeros(90)).pca.fit_common()
-    with pytest.raises(
-        ValueError, match="fewer than two complete rows in the group 'a'"
-    ):
+    with pytest.raises(ValueError, match="fewer than two complete rows in the group 'a'"):
         sample(rng, [1, 30, 30]).pca.fit_common(method="stepwise")
 
 

@@ -28,9 +28,7 @@ class Counted:
                 self.read += block.size
             return block
 
-        lazy = da.from_array(array.values, chunks).map_blocks(
-            count, meta=array.values[:0]
-        )
+        lazy = da.from_array(array.values, chunks).map_blocks(count, meta=array.values[:0])
         self.array = array.copy(data=lazy)
 
     @property
@@ -91,20 +89,10 @@ def test_any_chunks_give_the_in_memory_answer(rng, shape, chunks, case):
     [
         (lambda rng: table(rng, 200, 6), (50, 3), {"standardize": True}, 1),
         (lambda rng: punched(rng, table(rng, 200, 6), 0.02), (50, 6), {}, 1),
-        (
-            lambda rng: punched(rng, table(rng, 200, 6), 0.02),
-            (50, 6),
-            {"missing": "pairwise"},
-            1,
-        ),
+        (lambda rng: punched(rng, table(rng, 200, 6), 0.02), (50, 6), {"missing": "pairwise"}, 1),
         (lambda rng: table(rng, 200, 6) * [1e8, 1, 1, 1, 1, 1] + 1e9, (50, 6), {}, 1),
         (lambda rng: with_spectrum(rng, 200, 3, [1, 1e-3, 1e-12]), (50, 3), {}, 2),
-        (
-            lambda rng: table(rng, 20, 200).assign(x5=np.nan),
-            (20, 50),
-            {"standardize": True},
-            2,
-        ),
+        (lambda rng: table(rng, 20, 200).assign(x5=np.nan), (20, 50), {"standardize": True}, 2),
         (lambda rng: table(rng, 20, 200), (5, 200), {}, 2),
     ],
 )
@@ -128,16 +116,12 @@ def test_wide_data_in_row_chunks_is_never_joined(rng, monkeypatch):
 
 @pytest.mark.parametrize("p", [4, 200])
 def test_groups(rng, p):
-    data = as_array(table(rng, 90, p)).assign_coords(
-        g=("time", np.sort(rng.integers(3, size=90)))
-    )
+    data = as_array(table(rng, 90, p)).assign_coords(g=("time", np.sort(rng.integers(3, size=90))))
     data[5, 0] = np.nan
     source = Counted(data, ((20, 0, 70), (p,)))
     for method in ("fit", "fit_common") if p == 4 else ("fit",):
         source.read = 0
-        result, want = (
-            getattr(d.groupby("g").pca, method)(2) for d in (source.array, data)
-        )
+        result, want = (getattr(d.groupby("g").pca, method)(2) for d in (source.array, data))
         assert source.passes == 1
         assert result.scores.chunks
         close(result.scores, want.scores, atol=1e-7)
@@ -151,12 +135,8 @@ def test_groups(rng, p):
 def test_dask_frames(rng, penguins, tmp_path):
     penguins["w"] = rng.random(344)
     lazy = dd.from_pandas(penguins, npartitions=5)
-    lazy, penguins = (
-        d.query("penguin < 70 or penguin > 150") for d in (lazy, penguins)
-    )
-    result, want = (
-        d.pca.fit(2, standardize=True, weights="w") for d in (lazy, penguins)
-    )
+    lazy, penguins = (d.query("penguin < 70 or penguin > 150") for d in (lazy, penguins))
+    result, want = (d.pca.fit(2, standardize=True, weights="w") for d in (lazy, penguins))
     assert result.excluded.equals(want.excluded)
     for member in (
         lambda r: r.scores,
@@ -175,24 +155,16 @@ def test_dask_frames(rng, penguins, tmp_path):
     close(result.correlate(penguins.w), want.correlate(penguins.w))
     assert result.diagnose(penguins).outliers().spe_limit.gt(0).all()
     result.save(tmp_path / "lazy")
-    pd.testing.assert_frame_equal(
-        pca_accessor.load(tmp_path / "lazy").scores, want.scores
-    )
+    pd.testing.assert_frame_equal(pca_accessor.load(tmp_path / "lazy").scores, want.scores)
 
 
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (
-            lambda: A.to_xarray().chunk().pca.fit(1, missing="impute"),
-            "cannot run in dask chunks",
-        ),
+        (lambda: A.to_xarray().chunk().pca.fit(1, missing="impute"), "cannot run in dask chunks"),
         (
             lambda: (
-                A.to_xarray()
-                .chunk()
-                .pca.fit()
-                .inference.eigenvalue_intervals(method="bootstrap")
+                A.to_xarray().chunk().pca.fit().inference.eigenvalue_intervals(method="bootstrap")
             ),
             "dask chunks",
         ),
@@ -224,12 +196,26 @@ def test_on_a_cluster_of_two_workers(rng):
         LocalCluster(**settings) as cluster,
         Client(cluster),
     ):
-        close(
-            dd.from_pandas(tall, 7).pca.fit(2).scores.compute(), tall.pca.fit(2).scores
-        )
-        close(
-            wide.chunk(time=7, x=100).pca.fit(2).residuals(),
-            wide.pca.fit(2).residuals(),
-        )
+        close(dd.from_pandas(tall, 7).pca.fit(2).scores.compute(), tall.pca.fit(2).scores)
+        close(wide.chunk(time=7, x=100).pca.fit(2).residuals(), wide.pca.fit(2).residuals())
         with pytest.raises(ValueError, match="infinite"):
             wide.where(wide < wide.max(), np.inf).chunk(x=100).pca.fit(2)
+
+
+@pytest.mark.parametrize("step", ["diff", "repartition", "set_index", "parquet", "slice", "scaled"])
+def test_dask_frames_after_other_operations(rng, tmp_path, step):
+    lazy = dd.from_pandas(table(rng, 24, 3), npartitions=4)
+    lazy.to_parquet(tmp_path / "table")
+    lazy = {
+        "diff": lambda: lazy.diff(),
+        "repartition": lambda: lazy.repartition(npartitions=7),
+        "set_index": lambda: lazy.set_index("x0"),
+        "parquet": lambda: dd.read_parquet(tmp_path / "table")[["x0", "x2"]],
+        "slice": lambda: lazy.loc[8:],
+        "scaled": lambda: (lazy - lazy.mean()) / lazy.std(),
+    }[step]()
+    loaded = lazy.compute()
+    result, want = lazy.pca.fit(1), loaded.pca.fit(1)
+    for scores in (result.scores, want.transform(lazy)):
+        pd.testing.assert_frame_equal(scores.compute(), want.scores, check_column_type=False)
+    close(result.diagnose(loaded).outliers().spe_limit, want.diagnose(loaded).outliers().spe_limit)

@@ -43,23 +43,16 @@ def test_tables_follow_their_definitions(rng, shape):
 def test_distances_do_not_depend_on_units(banknotes):
     numbers = banknotes.drop(columns="status")
     odd = numbers * 10.0 ** np.array([-20, -9, 0, 3, 12, 25])
-    close(
-        odd.pca.fit(1).observations.mahalanobis,
-        numbers.pca.fit().observations.mahalanobis,
-    )
+    close(odd.pca.fit(1).observations.mahalanobis, numbers.pca.fit().observations.mahalanobis)
 
 
 def test_limits_follow_their_formulas(banknotes):
     result, n, r = banknotes.pca.fit(2), 200, 6
     fitted = (n - 1) ** 2 / n * stats.beta.isf(0.01, r / 2, (n - r - 1) / 2)
     close(result.observations.mahalanobis_limit(0.01) ** 2, fitted)
+    close(banknotes.pca.fit(ddof=0).observations.mahalanobis_limit(0.01) ** 2, fitted * n / (n - 1))
     close(
-        banknotes.pca.fit(ddof=0).observations.mahalanobis_limit(0.01) ** 2,
-        fitted * n / (n - 1),
-    )
-    close(
-        result.observations.mahalanobis_limit(method="f") ** 2,
-        r * stats.f.isf(0.05, r, n - r - 1),
+        result.observations.mahalanobis_limit(method="f") ** 2, r * stats.f.isf(0.05, r, n - r - 1)
     )
     new = r * (n + 1) * (n - 1) / (n * (n - r)) * stats.f.isf(0.05, r, n - r)
     close(result.diagnose(banknotes[:1]).mahalanobis_limit() ** 2, new)
@@ -86,10 +79,7 @@ def test_clean_rows_are_flagged_at_the_rate_alpha(rng, n, p, k, repeats):
 def test_new_rows_leave_the_fitted_ones_alone(banknotes):
     result = banknotes[:100].pca.fit(2)
     before = result.observations.outliers()
-    alone, together = (
-        result.diagnose(banknotes[150:151]),
-        result.diagnose(banknotes[100:]),
-    )
+    alone, together = (result.diagnose(banknotes[150:151]), result.diagnose(banknotes[100:]))
     close(alone.outliers(), together.outliers()[50:51])
     close(alone.contributions, together.contributions[50:51])
     assert result.observations.outliers().equals(before)
@@ -137,18 +127,11 @@ def test_imputation_is_the_fixed_point_of_josse_and_husson(rng, shape, standardi
     filled = data.fillna(data.mean())
     for _ in range(400):
         scale = filled.std() if standardize else 1
-        left, singular, right = np.linalg.svd(
-            (filled - filled.mean()) / scale, full_matrices=False
-        )
+        left, singular, right = np.linalg.svd((filled - filled.mean()) / scale, full_matrices=False)
         values = singular**2
-        noise = min(
-            n * p / min(p, n - 1) * values[k:].sum() / ((n - 1 - k) * (p - k)),
-            values[k],
-        )
+        noise = min(n * p / min(p, n - 1) * values[k:].sum() / ((n - 1 - k) * (p - k)), values[k])
         estimate = left[:, :k] * (singular[:k] - noise / singular[:k]) @ right[:k]
-        filled = data.fillna(
-            pd.DataFrame(estimate, columns=data.columns) * scale + filled.mean()
-        )
+        filled = data.fillna(pd.DataFrame(estimate, columns=data.columns) * scale + filled.mean())
     data.loc[n] = np.nan
     result = data.pca.fit(k, missing="impute", standardize=standardize)
     close(result.scores[:n], by_svd(filled, k, standardize).scores, atol=1e-6)
@@ -162,10 +145,30 @@ def test_imputation_is_the_fixed_point_of_josse_and_husson(rng, shape, standardi
 
 def test_imputation_recovers_an_exact_low_rank_table(rng):
     truth = pd.DataFrame(rng.normal(size=(50, 2)) @ rng.normal(size=(2, 8)) + 3)
-    close(
-        punched(rng, truth, 0.1).pca.fit(2, missing="impute").reconstruct(),
-        truth,
-        atol=1e-6,
-    )
+    close(punched(rng, truth, 0.1).pca.fit(2, missing="impute").reconstruct(), truth, atol=1e-6)
     with pytest.raises(ValueError, match="at most 7"):
         punched(rng, truth, 0.1).pca.fit(8, missing="impute")
+
+
+def test_a_new_row_that_breaks_an_exact_relation_is_flagged(rng):
+    data = table(rng, 60, 2).eval("x2 = x0 + x1")
+    new = data[:2].assign(x2=data.x2[:2] + np.array([0, 0.01]))
+    for k in (2, None):
+        assert data.pca.fit(k).diagnose(new).outliers(1e-6).is_outlier.tolist() == [False, True]
+
+
+def test_rows_of_weight_zero_are_judged_as_new(rng):
+    data = table(rng, 90, 200)
+    result = data.pca.fit(3, weights=pd.Series([1] * 40 + [0] * 50))
+    close(result.observations.outliers()[40:], result.diagnose(data[40:]).outliers())
+    close(result.observations.outliers()[:40], data[:40].pca.fit(3).observations.outliers())
+
+
+def test_a_degenerate_promax_is_refused(penguins):
+    with pytest.raises(ValueError, match="standardize=True"):
+        penguins.pca.fit(2).rotate("promax")
+
+
+def test_a_constant_does_not_change_an_imputation(airquality):
+    fits = (each.pca.fit(2, missing="impute") for each in (airquality, airquality.assign(c=1)))
+    close(*(fit.scores for fit in fits), atol=1e-6)

@@ -48,9 +48,7 @@ def test_the_text_says_what_was_done(penguins):
 @pytest.mark.parametrize("kind", EXAMPLES)
 def test_html_and_text_have_the_same_numbers(kind):
     result = EXAMPLES[kind]()
-    visible = re.sub(
-        r"<style>.*</style>|<[^>]*>", " ", result._repr_html_(), flags=re.DOTALL
-    )
+    visible = re.sub(r"<style>.*</style>|<[^>]*>", " ", result._repr_html_(), flags=re.DOTALL)
     assert re.findall(r"\d+\.\d+", visible) == re.findall(r"\d+\.\d+", repr(result))
 
 
@@ -93,11 +91,7 @@ def test_labels_stay_text(rng):
         assert "<script>" not in named._repr_html_()
         assert "&lt;script&gt;" in named._repr_html_()
         draw_every_plot(named)
-    legend = (
-        data.pca.fit()
-        .plot.scores(color=HOSTILE[1:2] * 20 + HOSTILE[2:3] * 20)
-        .get_legend()
-    )
+    legend = data.pca.fit().plot.scores(color=HOSTILE[1:2] * 20 + HOSTILE[2:3] * 20).get_legend()
     assert [text.get_text() for text in legend.get_texts()] == HOSTILE[1:3]
 
 
@@ -112,9 +106,7 @@ def test_labels_do_not_overlap(rng, p, name):
     boxes = [text.get_window_extent() for text in texts]
     assert len(boxes) >= min(p, 12)
     assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
-    assert not any(
-        box.contains(*ax.transData.transform(t.xy)) for box in boxes for t in texts
-    )
+    assert not any(box.contains(*ax.transData.transform(t.xy)) for box in boxes for t in texts)
     assert ax.get_aspect() == 1
 
 

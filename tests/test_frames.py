@@ -18,18 +18,12 @@ INDEXES = {
     "duplicate": pd.Index(["x", "x", "y", "x"], name="who"),
     "unsorted": pd.Index([9, 2, 7, 1]),
     "nan": pd.Index([1.5, np.nan, 0, np.nan]),
-    "multi": pd.MultiIndex.from_arrays(
-        [["a", "a", None, "b"], [1, 2, 1, 2]], names=["k", 3]
-    ),
+    "multi": pd.MultiIndex.from_arrays([["a", "a", None, "b"], [1, 2, 1, 2]], names=["k", 3]),
     "period": pd.period_range("2020Q1", periods=4, freq="Q", name="quarter"),
     "zoned": pd.date_range("2020-03-28", periods=4, tz="Europe/Berlin", name="day"),
     "offset": pd.date_range("2020-01-01T00:00+02:00", periods=4, freq="h"),
-    "holidays": pd.bdate_range(
-        "2020-01-01", periods=4, freq="C", holidays=["2020-01-02"]
-    ),
-    "categorical": pd.CategoricalIndex(
-        ["u", "v", "u", "v"], ["v", "u", "w"], ordered=True
-    ),
+    "holidays": pd.bdate_range("2020-01-01", periods=4, freq="C", holidays=["2020-01-02"]),
+    "categorical": pd.CategoricalIndex(["u", "v", "u", "v"], ["v", "u", "w"], ordered=True),
     "interval": pd.interval_range(0, 4),
     "duration": pd.timedelta_range("1s", periods=4, freq="s"),
     "nullable": pd.Index([1, None, 3, 4], dtype="Int64"),
@@ -46,9 +40,7 @@ def test_the_main_job(penguins):
         ["species", "island", "sex", "year"], "categorical"
     )
     assert penguins.assign(**result.scores).shape == (344, 10)
-    assert_frame_equal(
-        pca_accessor.fit(penguins, 2, standardize=True).scores, result.scores
-    )
+    assert_frame_equal(pca_accessor.fit(penguins, 2, standardize=True).scores, result.scores)
 
 
 @pytest.mark.parametrize("row", [(np.nan, 5), (np.nan, np.nan)])
@@ -85,9 +77,7 @@ def test_a_constant_has_a_null_component_in_a_covariance_fit():
 
 def test_a_negative_pairwise_eigenvalue():
     x, gap = np.arange(4.0), np.full(4, np.nan)
-    data = pd.DataFrame(
-        {"a": [*x, *gap, *x], "b": [*x, *x, *gap], "c": [*gap, *x, *-x]}
-    )
+    data = pd.DataFrame({"a": [*x, *gap, *x], "b": [*x, *x, *gap], "c": [*gap, *x, *-x]})
     with pytest.warns(UserWarning, match="negative eigenvalue"):
         result = data.pca.fit(missing="pairwise", standardize=True)
     close(result.eigenvalues, [2, 2, -1])
@@ -152,10 +142,7 @@ def test_errors_name_the_cause(data, options, message):
     ("call", "message"),
     [
         (lambda: A.assign(c=1j).pca.fit(), "'c' holds complex"),
-        (
-            lambda: A.assign(c=pd.Series([1j] * 4, dtype=object)).pca.fit(),
-            "'c' holds complex",
-        ),
+        (lambda: A.assign(c=pd.Series([1j] * 4, dtype=object)).pca.fit(), "'c' holds complex"),
         (lambda: A.pca.fit(dim="time"), "for xarray"),
         (lambda: A.pca.fit(lag=1), "for windows"),
         (lambda: A.pca.fit(standardize="no"), "True or False"),
@@ -171,9 +158,7 @@ def test_wrong_types(call, message):
 def test_row_weights_are_aweights_matched_by_label(rng):
     data, weights = table(rng, 30, 3), pd.Series(rng.random(30) * (np.arange(30) > 2))
     result = data.pca.fit(weights=1e6 * weights[::-1])
-    close(
-        result.eigenvalues, np.linalg.eigvalsh(np.cov(data.T, aweights=weights))[::-1]
-    )
+    close(result.eigenvalues, np.linalg.eigvalsh(np.cov(data.T, aweights=weights))[::-1])
     assert result.n_obs == 27
     assert result.scores.notna().all(axis=None)
     named = data.assign(w=weights).pca.fit(weights="w")
@@ -192,10 +177,7 @@ def test_odd_shapes_work_throughout(rng, shape):
     close((result.observations.mahalanobis**2).sum(), result.rank * (shape[0] - 1))
     assert len(result.keep(1).observations.outliers()) == shape[0]
     assert result.keep(1).diagnose(data[:1]).outliers().shape == (1, 5)
-    close(
-        abs(result.keep(1).rotate("promax").scaled_loadings),
-        abs(result.keep(1).scaled_loadings),
-    )
+    close(abs(result.keep(1).rotate("promax").scaled_loadings), abs(result.keep(1).scaled_loadings))
 
 
 @pytest.mark.parametrize("kind", INDEXES)
@@ -204,9 +186,7 @@ def test_row_labels_are_kept_exactly(kind):
     result = data.pca.fit(weights=pd.Series(1.0, data.index))
     for labelled in (result.scores, result.transform(data), result.residuals()):
         assert_index_equal(labelled.index, data.index, exact=True)
-        assert getattr(labelled.index, "freq", None) == getattr(
-            data.index, "freq", None
-        )
+        assert getattr(labelled.index, "freq", None) == getattr(data.index, "freq", None)
     close(result.scores, A)
 
 
@@ -255,9 +235,7 @@ def test_transform_ignores_extra_columns_and_names_missing_ones():
 )
 @pytest.mark.parametrize("repeats", [1, 40_000])
 def test_every_numeric_backend(dtype, repeats):
-    data = pd.concat([A] * 2, ignore_index=True).iloc[
-        np.tile(np.arange(8), repeats)[:140_000]
-    ]
+    data = pd.concat([A] * 2, ignore_index=True).iloc[np.tile(np.arange(8), repeats)[:140_000]]
     if dtype not in ("int8",):
         data.iloc[0, 0] = np.nan
     typed = data.map(Decimal) if dtype is Decimal else data.astype(dtype)
@@ -308,9 +286,7 @@ def test_labels_dates_and_durations_are_left_out():
 )
 @pytest.mark.parametrize("dtype", [object, "string"])
 def test_numbers_as_text_are_an_error(values, dtype):
-    with pytest.raises(
-        ValueError, match=r"'c' holds numbers stored as text, such as '.*category"
-    ):
+    with pytest.raises(ValueError, match=r"'c' holds numbers stored as text, such as '.*category"):
         A.assign(c=pd.Series(values).astype(dtype)).pca.fit()
 
 
@@ -396,10 +372,7 @@ def test_keep_rename_and_orient(banknotes):
         (lambda: result.keep(7), "from 1 to 6"),
         (lambda: result.rename(["a"]), "6 different names"),
         (lambda: result.rename({"PC9": "a"}), "'PC9' is not one of the components"),
-        (
-            lambda: result.orient({"PC1": "width"}),
-            "'width' is not one of the variables",
-        ),
+        (lambda: result.orient({"PC1": "width"}), "'width' is not one of the variables"),
         (lambda: A.pca.fit().orient({"PC1": "b"}), "no loading"),
     ):
         with pytest.raises(ValueError, match=message):

@@ -16,9 +16,7 @@ GROUPINGS = {
     "level": lambda d: d.set_index("k", append=True).groupby(level="k")[COLUMNS],
     "unsorted": lambda d: d.groupby(["c", "n"], sort=False, observed=True),
     "missing key kept": lambda d: d.groupby("k", dropna=False)[COLUMNS],
-    "missing category kept": lambda d: d.groupby("c", dropna=False, observed=True)[
-        COLUMNS
-    ],
+    "missing category kept": lambda d: d.groupby("c", dropna=False, observed=True)[COLUMNS],
     "unobserved": lambda d: d.groupby("c", observed=False)[COLUMNS],
     "not as index": lambda d: d.groupby("n", as_index=False),
     "months": lambda d: d.groupby(pd.Grouper(key="day", freq="MS"))[COLUMNS],
@@ -34,9 +32,7 @@ def keyed(rng):
     data["k"] = rng.choice(np.array(["b", "a", None], dtype=object), 240)
     data["n"] = rng.choice([7, 3], 240)
     data["c"] = pd.Categorical(data.k, ["z", "b", "a"])
-    data["day"] = pd.to_datetime(
-        rng.choice(["2020-04-02", "2020-01-05", "2020-02-11"], 240)
-    )
+    data["day"] = pd.to_datetime(rng.choice(["2020-04-02", "2020-01-05", "2020-02-11"], 240))
     data.iloc[5, 0] = np.nan
     return data
 
@@ -63,15 +59,11 @@ def test_groups_are_pandas_own(keyed, how):
 def test_labels_belong_to_their_groups(keyed):
     result = keyed.groupby(["c", "n"], sort=False, observed=True).pca.fit(1)
     for (c, n), value in result.eigenvalues.PC1.items():
-        close(
-            value, by_svd(keyed.loc[(keyed.c == c) & (keyed.n == n), COLUMNS]).values[0]
-        )
+        close(value, by_svd(keyed.loc[(keyed.c == c) & (keyed.n == n), COLUMNS]).values[0])
     assert result.loadings.index.names == ["c", "n", None]
 
 
-@pytest.mark.parametrize(
-    "shape", [(90, 4, 3), (90, 200, 3), (150_000, 4, 2), (4000, 4, 600)]
-)
+@pytest.mark.parametrize("shape", [(90, 4, 3), (90, 200, 3), (150_000, 4, 2), (4000, 4, 600)])
 @pytest.mark.parametrize("standardize", [False, True])
 def test_each_group_equals_its_own_fit_with_pooled_signs(rng, shape, standardize):
     n, p, count = shape
@@ -105,13 +97,7 @@ def test_small_constant_and_gappy_groups(rng):
     assert result.scores[20:].isna().all(axis=None)
     assert result.loadings.loc[("hole", "x1")].isna().all()
     close_up_to_sign(result.scores[10:20], by_svd(data.loc[10:19, ["x0", "x2"]]).scores)
-    assert data.groupby("g").pca.fit().eigenvalues.count(axis=1).tolist() == [
-        0,
-        3,
-        2,
-        0,
-        1,
-    ]
+    assert data.groupby("g").pca.fit().eigenvalues.count(axis=1).tolist() == [0, 3, 2, 0, 1]
     with pytest.raises(ValueError, match="'two' was not fitted"):
         result["two"]
     with pytest.raises(KeyError, match="'other' is not one of the groups"):
@@ -141,9 +127,7 @@ def test_a_fraction_is_reached_in_every_group(penguins):
 def test_transform_needs_known_groups(keyed, method):
     result = getattr(keyed.groupby("k")[COLUMNS].pca, method)(2)
     part = keyed[keyed.k == "b"]
-    close(
-        result.transform(part.iloc[:, ::-1].groupby("k")), result.scores.loc[part.index]
-    )
+    close(result.transform(part.iloc[:, ::-1].groupby("k")), result.scores.loc[part.index])
     with pytest.raises(ValueError, match="group 'new' was not in the fitted data"):
         result.transform(part.assign(k="new").groupby("k"))
     with pytest.raises(TypeError, match="groupby"):
@@ -179,10 +163,15 @@ def test_xarray_fields_by_season(rng):
     data = field(rng, 48)
     result = data.groupby("time.season").pca.fit(2, variable_weights="coslat")
     assert result.loadings.dims == ("season", "component", "lat", "lon")
-    winter = data.sel(time=data.time.dt.season == "DJF").pca.fit(
-        2, variable_weights="coslat"
-    )
+    winter = data.sel(time=data.time.dt.season == "DJF").pca.fit(2, variable_weights="coslat")
     xr.testing.assert_allclose(abs(result["DJF"].scores), abs(winter.scores))
     assert data.resample(time="2YS").pca.fit(1).n_obs.values.tolist() == [24, 24]
+    assert data.resample(time="2YS").pca.fit(1).n_obs.dims == ("time",)
     with pytest.raises(ValueError, match="groups lie along 'lat'"):
         data.groupby("lat").pca.fit(1)
+
+
+def test_transform_matches_keys_by_name(rng):
+    data = table(rng, 40, 3).assign(g=[1, 2] * 20, h=[1, 1, 2, 2] * 10)
+    result = data.groupby(["g", "h"]).pca.fit(1)
+    close(result.transform(data.groupby(["h", "g"])), result.scores)

@@ -15,14 +15,9 @@ INTERFACES = {
     "frame": lambda d, **o: d.pca.fit(**o).eigenvalues,
     "pairwise": lambda d, **o: d.pca.fit(missing="pairwise", **o).eigenvalues,
     "dataset": lambda d, **o: d.to_xarray().pca.fit(**o).eigenvalues,
-    "dask": lambda d, **o: (
-        d.to_xarray().chunk(index=len(d) // 3 + 1).pca.fit(**o).eigenvalues
-    ),
+    "dask": lambda d, **o: d.to_xarray().chunk(index=len(d) // 3 + 1).pca.fit(**o).eigenvalues,
     "dask pairwise": lambda d, **o: (
-        d.to_xarray()
-        .chunk(index=len(d) // 4)
-        .pca.fit(missing="pairwise", **o)
-        .eigenvalues
+        d.to_xarray().chunk(index=len(d) // 4).pca.fit(missing="pairwise", **o).eigenvalues
     ),
     "groups": lambda d, **o: two_groups(d).pca.fit(**o).eigenvalues.iloc[1],
     "common": lambda d, **o: two_groups(d).pca.fit_common(**o).eigenvalues.iloc[1],
@@ -83,10 +78,7 @@ def test_variances_beyond_float64(eigenvalues, factor):
 
 @pytest.mark.parametrize("factor", [1e-200, 1e200])
 def test_extreme_units_reach_every_table(factor):
-    result, plain = (
-        (B * factor).pca.fit(1, standardize=True),
-        B.pca.fit(1, standardize=True),
-    )
+    result, plain = ((B * factor).pca.fit(1, standardize=True), B.pca.fit(1, standardize=True))
     close(result.scores, plain.scores)
     close(result.reconstruct() / factor, plain.reconstruct())
     close(result.observations.mahalanobis, plain.observations.mahalanobis)
@@ -144,3 +136,9 @@ def test_infinity_is_named_in_new_and_in_wide_data(rng):
     wide.loc[4, 39_000] = np.inf
     with pytest.raises(ValueError, match="39000, in row 4"):
         wide.pca.fit()
+
+
+@pytest.mark.parametrize(("start", "dtype"), [(2**60, "Int64"), (2**70, object), (10**400, object)])
+def test_large_integers_beside_a_gap(start, dtype):
+    with pytest.raises(ValueError, match="integers in 'a'"):
+        B.assign(a=pd.Series([start, start + 1, start + 3, None], dtype=dtype)).pca.fit()

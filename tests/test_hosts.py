@@ -11,17 +11,13 @@ from pca_accessor.labels import hosts
 @pytest.fixture
 def frame():
     days = pd.to_datetime(["2020-03-01", "2020-01-01", "2020-03-09", "2020-01-05"])
-    return pd.DataFrame(
-        {"key": [2, 1, 2, np.nan], "a": 1.0, "n": 1, "day": days}, list("wxyz")
-    )
+    return pd.DataFrame({"key": [2, 1, 2, np.nan], "a": 1.0, "n": 1, "day": days}, list("wxyz"))
 
 
 def test_blocks_locate_each_column_without_a_copy(frame):
     arrays, which, where = hosts.frame_blocks(frame)
     for position, name in enumerate(["key", "a", "n"]):
-        assert np.shares_memory(
-            arrays[which[position]][where[position]], frame[name].to_numpy()
-        )
+        assert np.shares_memory(arrays[which[position]][where[position]], frame[name].to_numpy())
 
 
 def test_groups_give_codes_labels_and_the_selection(frame):
@@ -54,9 +50,7 @@ def test_panels_and_decay(frame):
         [0, 1, 1],
         [1, 2],
     )
-    found = hosts.pandas_windows(
-        frame.ewm(halflife="2D", times=frame.day.sort_values())
-    )
+    found = hosts.pandas_windows(frame.ewm(halflife="2D", times=frame.day.sort_values()))
     assert (found.com, found.times[1]) == (1, 2)
 
 
@@ -64,11 +58,7 @@ def test_xarray_groups_and_windows():
     data = xr.DataArray(np.zeros(3), dims="t", coords={"key": ("t", [5, np.nan, 4])})
     original, keys, codes, labels = hosts.xarray_groups(data.groupby("key"))
     assert original.identical(data)
-    assert (keys, codes.values.tolist(), labels.tolist()) == (
-        ["key"],
-        [1, -1, 0],
-        [4, 5],
-    )
+    assert (keys, codes.values.tolist(), labels.tolist()) == (["key"], [1, -1, 0], [4, 5])
     window = data.rolling(t=2)
     assert isinstance(window, hosts.XARRAY_WINDOWS)
     assert (window.dim, window.window, window.center, window.min_periods) == (

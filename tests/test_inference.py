@@ -6,9 +6,7 @@ import pytest
 
 from tests.support import A, close, field, punched, table
 
-ROOT = np.array(
-    [[2, 1.2, 0.8, 0.3], [0, 1.5, -0.4, 0.6], [0, 0, 0.8, 0.2], [0, 0, 0, 0.4]]
-)
+ROOT = np.array([[2, 1.2, 0.8, 0.3], [0, 1.5, -0.4, 0.6], [0, 0, 0.8, 0.2], [0, 0, 0, 0.4]])
 SIGMA = ROOT.T @ ROOT
 
 
@@ -33,45 +31,26 @@ def test_intervals_cover(rng, case):
         options["weights"] = pd.Series(rng.exponential(size=300))
     fits = [normal(rng).pca.fit(2, **options).inference for _ in range(400)]
     share = truth.cumsum() / truth.sum()
-    close(
-        covered([f.eigenvalue_intervals() for f in fits], truth[:2]), 0.95, atol=0.035
-    )
-    close(
-        covered([f.proportion_intervals() for f in fits], share[:2]), 0.95, atol=0.035
-    )
-    close(
-        np.mean([f.proportion_test(3, share[2]).pvalue < 0.05 for f in fits]),
-        0.05,
-        atol=0.035,
-    )
+    close(covered([f.eigenvalue_intervals() for f in fits], truth[:2]), 0.95, atol=0.035)
+    close(covered([f.proportion_intervals() for f in fits], share[:2]), 0.95, atol=0.035)
+    close(np.mean([f.proportion_test(3, share[2]).pvalue < 0.05 for f in fits]), 0.05, atol=0.035)
 
 
 def test_loading_errors_and_covariances(rng):
     fits = [normal(rng, 1000).pca.fit(2) for _ in range(600)]
     reference = fits[0].loadings
-    vectors = np.array(
-        [f.loadings * np.sign((f.loadings * reference).sum()) for f in fits]
-    )
+    vectors = np.array([f.loadings * np.sign((f.loadings * reference).sum()) for f in fits])
     inference = normal(rng, 1000).pca.fit(2).inference
     close(vectors.std(axis=0), inference.loading_standard_errors(), rtol=0.25)
     seen = np.cov(vectors[:, :, 0].T, vectors[:, :, 1].T)
-    for names, block in (
-        (("PC1", "PC1"), seen[:4, :4]),
-        (("PC1", "PC2"), seen[:4, 4:]),
-    ):
-        close(
-            fits[0].inference.loading_covariance(*names),
-            block,
-            atol=0.25 * abs(block).max(),
-        )
+    for names, block in ((("PC1", "PC1"), seen[:4, :4]), (("PC1", "PC2"), seen[:4, 4:])):
+        close(fits[0].inference.loading_covariance(*names), block, atol=0.25 * abs(block).max())
 
 
 def test_tests_hold_their_level(rng):
     pvalues = []
     for _ in range(500):
-        inference = (
-            pd.DataFrame(rng.normal(size=(80, 4)) * [5, 1, 1, 1]).pca.fit(1).inference
-        )
+        inference = pd.DataFrame(rng.normal(size=(80, 4)) * [5, 1, 1, 1]).pca.fit(1).inference
         tables = inference.bartlett(), inference.bartlett(small_sample=True)
         pvalues.append([inference.sphericity().pvalue, *(t.pvalue[1] for t in tables)])
     close(np.mean(np.less(pvalues, 0.05), axis=0), 0.05, atol=0.03)
@@ -84,10 +63,7 @@ def test_heavy_tails_warn_and_the_bootstrap_covers(rng):
     with pytest.warns(UserWarning, match="heavier tails.*bootstrap"):
         heavy(1000).pca.fit(2).inference.eigenvalue_intervals()
     options = {"method": "bootstrap", "n_resamples": 200, "rng": rng}
-    tables = [
-        heavy(400).pca.fit(2).inference.eigenvalue_intervals(**options)
-        for _ in range(120)
-    ]
+    tables = [heavy(400).pca.fit(2).inference.eigenvalue_intervals(**options) for _ in range(120)]
     assert (covered(tables, np.linalg.eigvalsh(SIGMA)[:1:-1]) > 0.85).all()
 
 
@@ -106,9 +82,9 @@ def test_the_bootstrap_agrees_with_normal_theory_and_repeats(rng):
 def test_blocks_allow_for_autocorrelation(rng):
     inference = normal(rng, 2000).ewm(alpha=0.1).mean().pca.fit(1).inference
     single, blocks = (
-        inference.eigenvalue_intervals(
-            method="bootstrap", n_resamples=300, block=b, rng=0
-        ).eval("high - low")
+        inference.eigenvalue_intervals(method="bootstrap", n_resamples=300, block=b, rng=0).eval(
+            "high - low"
+        )
         for b in (None, 80)
     )
     assert 2 < blocks.item() / single.item() < 4.5
@@ -116,9 +92,7 @@ def test_blocks_allow_for_autocorrelation(rng):
 
 def test_a_long_bootstrap_shows_progress(rng, monkeypatch, capsys):
     monkeypatch.setattr("pca_accessor.blocks.parallel.PROGRESS_DELAY", 0)
-    normal(rng).pca.fit(1).inference.eigenvalue_intervals(
-        method="bootstrap", n_resamples=9
-    )
+    normal(rng).pca.fit(1).inference.eigenvalue_intervals(method="bootstrap", n_resamples=9)
     assert "Bootstrap" in capsys.readouterr().err
 
 
@@ -148,10 +122,7 @@ def test_few_kept_components_change_nothing(rng, shape, standardize):
 
 @pytest.mark.parametrize("shape", [(300, 12), (60, 400)])
 def test_the_rules_find_a_planted_number(rng, shape):
-    signal = (
-        rng.normal(size=(shape[0], 3))
-        @ np.linalg.qr(rng.normal(size=(shape[1], 3)))[0].T
-    )
+    signal = rng.normal(size=(shape[0], 3)) @ np.linalg.qr(rng.normal(size=(shape[1], 3)))[0].T
     data = pd.DataFrame(signal * 2 * shape[1] ** 0.5 + rng.normal(size=shape))
     found = data.pca.fit(1).inference.suggest_components()
     assert (found[["broken_stick", "parallel_analysis", "90%_variance"]] == 3).all()
@@ -159,9 +130,7 @@ def test_the_rules_find_a_planted_number(rng, shape):
 
 
 def test_north_needs_both_gaps(rng):
-    data = pd.DataFrame(
-        np.linalg.qr(rng.normal(size=(200, 4)))[0] * np.sqrt([10, 5, 4.9, 1])
-    )
+    data = pd.DataFrame(np.linalg.qr(rng.normal(size=(200, 4)))[0] * np.sqrt([10, 5, 4.9, 1]))
     assert data.pca.fit(2).inference.north().separated.tolist() == [True, False]
 
 
@@ -185,10 +154,7 @@ def test_xarray_gives_the_same_tables(rng):
     )
     close(found.bartlett(), want.bartlett())
     close(found.kmo().per_variable.values.ravel(), want.kmo().per_variable)
-    close(
-        found.loading_standard_errors().values.reshape(2, 6).T,
-        want.loading_standard_errors(),
-    )
+    close(found.loading_standard_errors().values.reshape(2, 6).T, want.loading_standard_errors())
     close(found.loading_covariance("PC1", "PC2"), want.loading_covariance("PC1", "PC2"))
 
 
@@ -196,10 +162,7 @@ def test_xarray_gives_the_same_tables(rng):
     ("call", "message"),
     [
         (lambda: A.pca.fit(standardize=True).inference.bartlett(), "sphericity"),
-        (
-            lambda: A.pca.fit(standardize=True).inference.loading_standard_errors(),
-            "bootstrap",
-        ),
+        (lambda: A.pca.fit(standardize=True).inference.loading_standard_errors(), "bootstrap"),
         (lambda: A.assign(c=A.a).pca.fit().inference.bartlett(), "full rank"),
         (lambda: A.assign(c=A.a).pca.fit().inference.kmo(), "full rank"),
         (lambda: A.T.pca.fit().inference.sphericity(), "full rank"),

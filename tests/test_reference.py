@@ -7,11 +7,7 @@ from tests.support import close, expected, reference_table, sst, yields
 
 CASES = [
     *(f"airquality_listwise_{m}" for m in ("covariance", "correlation")),
-    *(
-        f"{d}_{m}"
-        for d in ("penguins", "usarrests")
-        for m in ("covariance", "correlation")
-    ),
+    *(f"{d}_{m}" for d in ("penguins", "usarrests") for m in ("covariance", "correlation")),
     "banknotes_covariance",
     "protein_correlation",
     "us_treasury_levels",
@@ -26,9 +22,7 @@ def rows_like(table, wanted):
 @pytest.mark.parametrize("case", CASES)
 def test_listwise_fits_match_r(case):
     want = expected(case)
-    data = reference_table(
-        "us_treasury_yields" if "treasury" in case else case.split("_")[0]
-    )
+    data = reference_table("us_treasury_yields" if "treasury" in case else case.split("_")[0])
     data = data.diff().iloc[1:] if "changes" in case else data
     result = data[want["mean"].index].pca.fit(standardize="correlation" in case)
     assert result.n_obs == want["n_used"]
@@ -116,25 +110,17 @@ def test_usarrests_matches_psych():
     close(result.rotate().scaled_loadings, want["varimax_kaiser_converged"], atol=1e-7)
     promax = result.rotate("promax")
     close(promax.scaled_loadings, want["promax_pattern"], atol=1e-7)
-    close(
-        promax.component_correlations, want["promax_component_correlations"], atol=1e-7
-    )
+    close(promax.component_correlations, want["promax_component_correlations"], atol=1e-7)
     kmo, test = result.inference.kmo(), result.inference.sphericity()
     close(kmo.overall, want["kmo_overall"])
     close(kmo.per_variable, want["kmo_per_variable"])
-    close(
-        [test.statistic, test.df, test.pvalue],
-        [*want["bartlett_sphericity"].values()],
-        atol=0,
-    )
+    close([test.statistic, test.df, test.pvalue], [*want["bartlett_sphericity"].values()], atol=0)
 
 
 @pytest.mark.parametrize("chunks", [None, {"time": 17, "latitude": 5}])
 def test_sst_matches_eofs(chunks):
     want, data = expected("sst_eof"), sst()
-    result = (data.chunk(chunks) if chunks else data).pca.fit(
-        10, variable_weights="coslat"
-    )
+    result = (data.chunk(chunks) if chunks else data).pca.fit(10, variable_weights="coslat")
     close(result.eigenvalues, want["eigenvalues"])
     close(result.explained_variance_ratio, want["variance_fraction"])
     close(result.scores[:, :3], want["scores"], atol=1e-8)
@@ -156,9 +142,7 @@ def grouped(name):
         "banknotes": ("banknotes", "status"),
         "dax": ("dax_implied_volatility", "maturity_months"),
     }[name]
-    data = reference_table(file, index_col=None).drop(
-        columns=["note", "day"], errors="ignore"
-    )
+    data = reference_table(file, index_col=None).drop(columns=["note", "day"], errors="ignore")
     return data.groupby(key, sort=False)
 
 
@@ -169,10 +153,7 @@ def test_common_components_match_flury_gautschi(name):
     close(result.loadings, want["eigenvectors"], atol=1e-7)
     close(result.eigenvalues, want["eigenvalues"], rtol=1e-6, atol=0)
     test = result.test()
-    close(
-        [test.statistic, test.df, test.pvalue],
-        [want["chi2"], want["df"], want["p_value"]],
-    )
+    close([test.statistic, test.df, test.pvalue], [want["chi2"], want["df"], want["p_value"]])
     stepwise = grouped(name).pca.fit_common(method="stepwise")
     close(stepwise.loadings, want["stepwise"]["eigenvectors"], atol=1e-7)
     close(stepwise.eigenvalues, want["stepwise"]["eigenvalues"], rtol=1e-6, atol=0)
@@ -182,9 +163,7 @@ def test_common_components_match_flury_gautschi(name):
 def test_hierarchy_reaches_each_maximum(name):
     want = expected(f"{name}_hierarchy")
     table = grouped(name).pca.hierarchy()
-    theirs = want["maximum_likelihood"][
-        ["chi2", "df", "p_value", "aic", "step_chi2", "step_df"]
-    ]
+    theirs = want["maximum_likelihood"][["chi2", "df", "p_value", "aic", "step_chi2", "step_df"]]
     close(table.drop(columns=["bic", "step_pvalue"]), theirs, rtol=1e-6)
     for model, partial in want["partial"].items():
         result = grouped(name).pca.fit_common(n_common=int(model[4]))
@@ -200,6 +179,4 @@ def test_treasury_signs_are_steady():
     level, slope, curvature = vectors.transpose(2, 0, 1)
     assert (level.sum(axis=1) > 0).all()
     assert len(set(np.sign(slope[:, -1] - slope[:, 0]))) == 1
-    assert (
-        len(set(np.sign(2 * curvature[:, 3] - curvature[:, 0] - curvature[:, -1]))) == 1
-    )
+    assert len(set(np.sign(2 * curvature[:, 3] - curvature[:, 0] - curvature[:, -1]))) == 1

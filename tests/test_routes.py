@@ -33,8 +33,9 @@ SHAPES = {
 def routes(monkeypatch):
     taken = []
     for name in ("measure", "solve_wide", "solve_iteratively"):
+        route = getattr(single, name)
 
-        def spy(*args, name=name, route=getattr(single, name)):
+        def spy(*args, name=name, route=route):
             taken.append(name)
             return route(*args)
 
@@ -43,9 +44,7 @@ def routes(monkeypatch):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize(
-    "variant", ["plain", "everything", "offset", "columns", "row-major"]
-)
+@pytest.mark.parametrize("variant", ["plain", "everything", "offset", "columns", "row-major"])
 def test_routes_equal_an_svd(rng, routes, shape, variant):
     n, p, route = SHAPES[shape]
     data, options = table(rng, n, p), {}
@@ -81,9 +80,7 @@ def test_flat_spectra_are_exact(rng, shape):
     close(result.loadings, want.vectors, atol=1e-6)
 
 
-@pytest.mark.parametrize(
-    "shape", [(200, 10), (20_000, 10), (11, 400), (600, 400), (400, 600)]
-)
+@pytest.mark.parametrize("shape", [(200, 10), (20_000, 10), (11, 400), (600, 400), (400, 600)])
 @pytest.mark.parametrize("missing", ["listwise", "pairwise"])
 def test_small_eigenvalues_keep_their_digits(rng, shape, missing):
     values = 10.0 ** -np.arange(0, 19, 2)
@@ -115,11 +112,7 @@ def test_empty_constant_and_weightless_variables(rng, shape):
     want = by_svd(data.drop(columns=["x1", "x2", "x3"]), 3, standardize=True)
     close(result.scores, want.scores, atol=1e-5)
     assert result.excluded.to_dict() == {"x1": "no values", "x2": "constant"}
-    close(
-        result.variables.correlations.loc["x3"],
-        result.scores.corrwith(data.x3),
-        atol=1e-6,
-    )
+    close(result.variables.correlations.loc["x3"], result.scores.corrwith(data.x3), atol=1e-6)
 
 
 def test_a_variable_that_is_absent_from_whole_blocks_still_costs_rows(rng):
@@ -180,9 +173,7 @@ def test_work_beyond_memory_is_refused_at_once():
 def test_thread_limits_are_respected_and_restored(rng):
     def threads():
         return {
-            i["num_threads"]
-            for i in threadpoolctl.threadpool_info()
-            if i["user_api"] == "blas"
+            i["num_threads"] for i in threadpoolctl.threadpool_info() if i["user_api"] == "blas"
         }
 
     before = threads()

@@ -16,22 +16,8 @@ from tests.support import A, close, field, table
 from tests.test_frames import INDEXES
 
 TABLES = [
-    *(
-        "loadings",
-        "scaled_loadings",
-        "scores",
-        "standardized_scores",
-        "eigenvalues",
-        "n_obs",
-    ),
-    *(
-        "explained_variance_ratio",
-        "mean",
-        "rank",
-        "drift",
-        "specific_loadings",
-        "covariances",
-    ),
+    *("loadings", "scaled_loadings", "scores", "standardized_scores", "eigenvalues", "n_obs"),
+    *("explained_variance_ratio", "mean", "rank", "drift", "specific_loadings", "covariances"),
 ]
 
 
@@ -41,9 +27,7 @@ def assert_same(found, want, exact=True):
     for name in filter(lambda name: hasattr(want, name), TABLES):
         left, right = getattr(found, name), getattr(want, name)
         if isinstance(right, xr.Dataset | xr.DataArray):
-            (xr.testing.assert_identical if exact else xr.testing.assert_allclose)(
-                left, right
-            )
+            (xr.testing.assert_identical if exact else xr.testing.assert_allclose)(left, right)
         elif isinstance(right, pd.DataFrame) and exact:
             assert_frame_equal(left, right, check_exact=True)
         else:
@@ -65,17 +49,12 @@ def test_every_kind_of_result_comes_back(kind, tmp_path):
 
 @pytest.mark.parametrize("kind", EXAMPLES)
 def test_version_1_files_keep_opening(kind):
-    assert_same(
-        pca_accessor.load(STORED / f"{kind}.pca"), EXAMPLES[kind](), exact=False
-    )
+    assert_same(pca_accessor.load(STORED / f"{kind}.pca"), EXAMPLES[kind](), exact=False)
 
 
 @pytest.mark.parametrize("kind", [*INDEXES, "arrow", "string"])
 def test_every_label_type_comes_back(kind, tmp_path):
-    texts = {
-        "arrow": pd.ArrowDtype(pytest.importorskip("pyarrow").string()),
-        "string": "string",
-    }
+    texts = {"arrow": pd.ArrowDtype(pytest.importorskip("pyarrow").string()), "string": "string"}
     index = (
         INDEXES[kind]
         if kind in INDEXES
@@ -92,11 +71,7 @@ def test_every_label_type_comes_back(kind, tmp_path):
 def test_xarray_labels_come_back(rng, tmp_path):
     dates = xr.date_range("2000", periods=30, calendar="noleap", use_cftime=True)
     data = field(rng).assign_coords(time=dates, height=2.0, tag=("lat", list("abcd")))
-    for each in (
-        data,
-        data.stack(cell=["lat", "lon"]),
-        data.rename(None).drop_vars("lon"),
-    ):
+    for each in (data, data.stack(cell=["lat", "lon"]), data.rename(None).drop_vars("lon")):
         result = each.pca.fit(2)
         loaded = reloaded(result, tmp_path)
         assert_same(loaded, result)
@@ -108,9 +83,7 @@ def test_a_file_holds_the_model_but_not_the_data(rng, tmp_path):
     result = data.pca.fit(2)
     loaded = reloaded(result, tmp_path)
     assert (tmp_path / "result").stat().st_size < data.to_numpy().nbytes / 8
-    assert_frame_equal(
-        loaded.diagnose(data).outliers(), result.diagnose(data).outliers()
-    )
+    assert_frame_equal(loaded.diagnose(data).outliers(), result.diagnose(data).outliers())
     assert_frame_equal(loaded.inference.bartlett(), result.inference.bartlett())
     close(loaded.residuals(data), result.residuals())
     for member in (loaded.residuals, loaded.observations.outliers):
@@ -159,14 +132,8 @@ def flipped(content):
         (lambda content: content[:-200], "damaged"),
         (flipped, "damaged"),
         (lambda content: pickle.dumps(A), "damaged"),
-        (
-            lambda content: rewritten(content, array0=np.array([print], dtype=object)),
-            "damaged",
-        ),
-        (
-            lambda content: rewritten(content, header={"result": ["eval", "1"]}),
-            "damaged",
-        ),
+        (lambda content: rewritten(content, array0=np.array([print], dtype=object)), "damaged"),
+        (lambda content: rewritten(content, header={"result": ["eval", "1"]}), "damaged"),
         (lambda content: rewritten(content, header={"format": "other"}), "damaged"),
         (lambda content: rewritten(content, header={"version": 2}), "newer"),
     ],

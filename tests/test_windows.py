@@ -15,9 +15,7 @@ WINDOWS = {
     "both": lambda d: d.rolling(12, closed="both"),
     "time": lambda d: d.rolling("40D"),
     "time, centred": lambda d: d.rolling("40D", center=True, closed="neither"),
-    "forward": lambda d: d.rolling(
-        FixedForwardWindowIndexer(window_size=9), min_periods=5
-    ),
+    "forward": lambda d: d.rolling(FixedForwardWindowIndexer(window_size=9), min_periods=5),
     "expanding": lambda d: d.expanding(7),
 }
 
@@ -86,10 +84,7 @@ def test_later_rows_never_change_earlier_output(rng, series, kind, missing):
     series.iloc[:30, 2] = np.nan
     other = series.copy()
     other.iloc[60:] = punched(rng, table(rng, 30, 4) * 100, 0.05).to_numpy()
-    results = [
-        window(d).pca.fit(1, lag=1, missing=missing)
-        for d in (series, other, series[:60])
-    ]
+    results = [window(d).pca.fit(1, lag=1, missing=missing) for d in (series, other, series[:60])]
     results += [each.orient({"PC1": "x2"}) for each in results]
     for i, result in enumerate(results):
         first = results[i // 3 * 3]
@@ -112,9 +107,7 @@ def test_a_spike_or_shift_leaves_no_trace(rng, disturb):
         close(values.iloc[end], by_svd(data[end - 29 : end + 1]).values)
     for end in range(71, 99):
         close(
-            values.iloc[end],
-            by_svd(data[end - 29 : end + 1][["x1", "x0", "x2"]]).values,
-            rtol=1e-5,
+            values.iloc[end], by_svd(data[end - 29 : end + 1][["x1", "x0", "x2"]]).values, rtol=1e-5
         )
 
 
@@ -172,9 +165,7 @@ def test_lag_residuals_and_drift(series):
 
 
 def test_signs_follow_the_window_before(rng):
-    vectors = (
-        pd.DataFrame(rng.normal(size=(3000, 3))).rolling(8).pca.fit(3).loadings.dropna()
-    )
+    vectors = pd.DataFrame(rng.normal(size=(3000, 3))).rolling(8).pca.fit(3).loadings.dropna()
     vectors = vectors.to_numpy().reshape(-1, 3, 3)
     assert (vectors[0].sum(axis=0) > 0).all()
     assert ((vectors[1:] * vectors[:-1]).sum(axis=1) > 0).all()
@@ -200,9 +191,9 @@ def test_on_and_column_selection(series):
 @pytest.mark.parametrize("kind", ["count", "time", "expanding", "ewm"])
 def test_panels(rng, series, kind):
     window = WINDOWS.get(kind, lambda d: d.ewm(span=9, adjust=False))
-    panel = pd.concat(
-        [series.assign(firm=2), (series[10:] ** 2).assign(firm=1)]
-    ).sort_index(kind="stable")
+    panel = pd.concat([series.assign(firm=2), (series[10:] ** 2).assign(firm=1)]).sort_index(
+        kind="stable"
+    )
     panel.iloc[30, -1] = np.nan if kind == "count" else panel.iloc[30, -1]
     result = window(panel.groupby("firm")).pca.fit(2, lag=1)
     assert_index_equal(result.scores.index, panel.index)
@@ -223,11 +214,7 @@ def test_long_series_and_long_windows(rng):
         (data.expanding(), 0),
         (data.rolling(5), 119_995),
     ):
-        close(
-            window.pca.fit(2).eigenvalues.iloc[-1],
-            by_svd(data[start:], 2).values,
-            rtol=1e-8,
-        )
+        close(window.pca.fit(2).eigenvalues.iloc[-1], by_svd(data[start:], 2).values, rtol=1e-8)
 
 
 @pytest.mark.parametrize("cells", [5, 40])
@@ -237,15 +224,12 @@ def test_xarray_rolling(rng, cells, center):
     data[:, 0, 0] = np.nan
     result = data.rolling(time=8, center=center, min_periods=6).pca.fit(2)
     frame = pd.DataFrame(data.values.reshape(30, -1))
-    close(
-        result.scores, frame.rolling(8, center=center, min_periods=6).pca.fit(2).scores
-    )
+    close(result.scores, frame.rolling(8, center=center, min_periods=6).pca.fit(2).scores)
     close(result.eigenvalues[15 - 3 * center], by_svd(frame.iloc[8:16, 1:], 2).values)
     assert result.loadings.dims == ("time", "component", "lat", "lon")
     assert result.residuals().attrs == data.attrs
     assert (
-        result.n_obs
-        == data[:, 1, 1].rolling(time=8, center=center, min_periods=1).count()
+        result.n_obs == data[:, 1, 1].rolling(time=8, center=center, min_periods=1).count()
     ).all()
 
 
@@ -253,6 +237,7 @@ def test_xarray_rolling(rng, cells, center):
     ("call", "message"),
     [
         (lambda d: d.rolling(9, win_type="triang").pca.fit(1), "win_type"),
+        (lambda d: d.ewm(halflife="5D", times=d.index[::-1]).pca.fit(1), "never fall"),
         (lambda d: d.rolling(9).pca.fit(0.9), "Give a count"),
         (lambda d: d.rolling(9).pca.fit(5), "from 1 to 4"),
         (lambda d: d.rolling(9).pca.fit(1, lag=-1), "lag=-1"),
@@ -276,3 +261,9 @@ def test_long_nearly_singular_windows_keep_their_digits(rng, small):
     for end in range(2499, 6000, 350):
         want = by_svd(data[end - 2499 : end + 1]).values
         close(values.iloc[end], want if small else [*want[:2], 0], rtol=1e-7, atol=0)
+
+
+def test_a_panel_with_an_unused_category(series):
+    key = pd.Categorical(["x", "y"] * 45, ["z", "y", "x"])
+    fits = (series.groupby(key, observed=flag).rolling(5).pca.fit(1) for flag in (False, True))
+    close(*(fit.scores for fit in fits))

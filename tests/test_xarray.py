@@ -9,9 +9,7 @@ from tests.support import by_svd, close, field, flat, punched, sst, table
 @pytest.mark.parametrize("seed", range(6))
 def test_a_table_is_the_same_in_every_container(seed):
     rng = np.random.default_rng(seed)
-    frame = punched(
-        rng, table(rng, rng.integers(30, 60), rng.integers(3, 7), noise=1), 0.02
-    )
+    frame = punched(rng, table(rng, rng.integers(30, 60), rng.integers(3, 7), noise=1), 0.02)
     options = {
         "standardize": seed % 2 == 1,
         "missing": ["listwise", "pairwise", "impute"][seed % 3],
@@ -39,9 +37,7 @@ def test_masks_blank_steps_and_isolated_gaps(rng):
 
 def test_dimensions_and_coordinates_are_kept(rng):
     data = field(rng).transpose("lat", "time", "lon").drop_vars("lon")
-    data = data.assign_coords(
-        month=data.time.dt.month, area=(("lat", "lon"), rng.random((4, 5)))
-    )
+    data = data.assign_coords(month=data.time.dt.month, area=(("lat", "lon"), rng.random((4, 5))))
     result = data.pca.fit(2)
     assert result.loadings.dims == ("lat", "component", "lon")
     assert set(result.loadings.coords) == {"lat", "area", "component"}
@@ -84,8 +80,7 @@ def test_transform_matches_by_label(rng):
     close(result.transform(shuffled), result.scores)
     assert result.transform(shuffled).time.equals(later.time)
     xr.testing.assert_allclose(
-        result.residuals(shuffled).reindex_like(later).T,
-        later - result.reconstruct().values,
+        result.residuals(shuffled).reindex_like(later).T, later - result.reconstruct().values
     )
     with pytest.raises(ValueError, match="coordinate 'lon' has no entry for 0.0"):
         result.transform(data.assign_coords(lon=data.lon + 1))
@@ -117,12 +112,7 @@ def test_variables_on_different_grids_and_balance(rng):
     wind = 100 * field(rng, lat=(10.0, 20), lon=(5.0,)).rename(lat="latitude", lon="x")
     index = ("time", rng.normal(size=30))
     data = xr.Dataset(
-        {
-            "t": field(rng),
-            "wind": wind,
-            "index": index,
-            "mask": wind[0].drop_vars("time"),
-        }
+        {"t": field(rng), "wind": wind, "index": index, "mask": wind[0].drop_vars("time")}
     )
     result = data.pca.fit(variable_weights=["coslat", "balance"])
     assert result.loadings.wind.dims == ("component", "latitude", "x")
@@ -147,9 +137,7 @@ def test_variable_weights_of_every_kind(rng):
         [area**0.5] * 2,
     ):
         close(data.to_dataset().pca.fit(2, variable_weights=weights).eigenvalues, want)
-    close(
-        data.pca.fit(2, variable_weights=[{"t2m": 3}, "coslat"]).eigenvalues, 3 * want
-    )
+    close(data.pca.fit(2, variable_weights=[{"t2m": 3}, "coslat"]).eigenvalues, 3 * want)
     with pytest.raises(ValueError, match="variable_weights="):
         data.pca.fit(weights=area)
     with pytest.raises(ValueError, match="weights="):
@@ -174,27 +162,13 @@ def test_every_table_can_be_written_and_only_data_has_units(rng, tmp_path, as_da
     result = given.pca.fit(2)
     rows, variables = result.observations, result.variables
     groups = given.groupby("time.season").pca.fit(2)
-    with_units = [
-        result.reconstruct(),
-        result.residuals(),
-        result.mean,
-        variables.patterns,
-    ]
+    with_units = [result.reconstruct(), result.residuals(), result.mean, variables.patterns]
     without = [
-        *(
-            result.loadings,
-            result.scaled_loadings,
-            result.scores,
-            result.standardized_scores,
-        ),
+        *(result.loadings, result.scaled_loadings, result.scores, result.standardized_scores),
         *(result.eigenvalues, result.explained_variance_ratio, result.scale),
         *(variables.correlations, variables.communalities, rows.cos2, rows.mahalanobis),
         *(rows.t2_contributions, result.inference.loading_standard_errors()),
-        *(
-            result.rotate("promax").component_correlations,
-            groups.loadings,
-            groups.n_obs,
-        ),
+        *(result.rotate("promax").component_correlations, groups.loadings, groups.n_obs),
         given.rolling(time=9).pca.fit(2).loadings,
     ]
     for i, each in enumerate([*with_units, *without]):
@@ -248,3 +222,15 @@ def test_text_in_a_dataset(penguins):
     close(data.pca.fit().scores, penguins.pca.fit().scores)
     with pytest.raises(ValueError, match="'mass' holds numbers stored as text"):
         data.assign(mass=data.body_mass_g.astype(str)).pca.fit()
+
+
+def test_edits_of_gaps_and_of_constants(rng):
+    data = field(rng)
+    data[:, 0, 0], data[3, 1, 1] = 1.0, np.nan
+    listwise, imputed = data.pca.fit(2, standardize=True), data.pca.fit(2, missing="impute")
+    before = listwise.residuals()
+    data[0, 0, 0] = 99
+    assert listwise.residuals().identical(before)
+    data[0, 0, 0], data[3, 1, 1] = 1, 0
+    with pytest.raises(ValueError, match="changed in place"):
+        imputed.residuals()

@@ -58,9 +58,7 @@ def outer(left: Array, right: Array) -> Array:
 
 def reciprocal(values: Array, otherwise: float = 0.0) -> Array:
     """Return 1 / values where they are positive, and `otherwise` elsewhere."""
-    inverse: Array = 1.0 / np.where(
-        values > 0, values, 1 / otherwise if otherwise else np.inf
-    )
+    inverse: Array = 1.0 / np.where(values > 0, values, 1 / otherwise if otherwise else np.inf)
     return inverse
 
 
@@ -69,6 +67,11 @@ def keep_only(values: Array, mask: Array) -> None:
     # Multiplying the bits has no branches, so it is fast however the mask is mixed.
     bits = values.view(np.int64)
     bits *= mask if mask.ndim == values.ndim else mask.astype(np.int64)
+
+
+def any_along(mask: Array, axis: int) -> Array:
+    """Reduce a mask along one axis, with a type that says it stays an array."""
+    return np.asarray(mask.any(axis=axis))
 
 
 def runs(breaks: Array) -> list[slice]:

@@ -24,19 +24,20 @@ def _infinite_in(block: Block) -> tuple[int, int] | None:
 
 def check_integers(values: P, name: Callable[[int], object]) -> P:
     """Refuse columns of integers whose spread float64 would round away."""
-    if (
-        not isinstance(values, np.ndarray)
-        or values.dtype not in _LONG
-        or not values.size
-    ):
+    if not isinstance(values, np.ndarray) or values.dtype not in _LONG or not values.size:
         return values
     # Where the spread is small, the first row tells the size of all.
     sizes = np.abs(values[0].astype(float))
     for column in np.flatnonzero(sizes > 2.0**40).tolist():
-        spread = int(values[:, column].max()) - int(values[:, column].min())
-        if 0 < spread < sizes[column] * (1e-8 if sizes[column] > 2.0**53 else 1e-12):
-            raise ValueError(
-                f"The integers in {name(column)!r} are so large next to their spread "
-                "that float64 cannot tell them apart. Subtract their minimum first."
-            )
+        check_spread(int(values[:, column].min()), int(values[:, column].max()), name(column))
     return values
+
+
+def check_spread(lowest: int, highest: int, name: object) -> None:
+    """Refuse a range of integers that float64 would round away, or cannot hold."""
+    size = max(abs(lowest), abs(highest))
+    if 0 < (highest - lowest) * (10**8 if size > 2**53 else 10**12) < size or size > 2**1000:
+        raise ValueError(
+            f"The integers in {name!r} are so large that float64 cannot tell them apart. "
+            "Subtract their minimum first, or change their units."
+        )

@@ -43,6 +43,16 @@ class Chunked(Matrix):
             return 1 - longer
         return longer
 
+    def counted(self) -> Self:
+        """Return the matrix with the lengths of its chunks known."""
+        if self.shape[0] != _UNCOUNTED:
+            return self
+        array, weights = (
+            each if each is None else each.copy().compute_chunk_sizes()
+            for each in (self.array, self.weights)
+        )
+        return type(self)(array, weights)
+
     def _slab(self, axis: int) -> float:
         """Count the values that are in memory together while chunks are joined."""
         if self.array.numblocks[1 - axis] == 1:
@@ -95,9 +105,7 @@ class Chunked(Matrix):
             result: T = parts[0].compute()
         return result
 
-    def map_chunks(
-        self, function: Callable[[InMemory], Array], width: int
-    ) -> MaybeLazy:
+    def map_chunks(self, function: Callable[[InMemory], Array], width: int) -> MaybeLazy:
         """Turn each chunk of rows into `width` columns, lazily."""
         array, weights = self._along(0)
         return da.map_blocks(
@@ -131,10 +139,7 @@ def _constant(value: T) -> T:
 
 
 def _run(
-    function: Callable[[InMemory], T],
-    chunk: Array,
-    weights: Array | None,
-    corner: tuple[int, int],
+    function: Callable[[InMemory], T], chunk: Array, weights: Array | None, corner: tuple[int, int]
 ) -> T | None:
     if not chunk.shape[1]:
         return None
@@ -160,10 +165,7 @@ def _map(
 
 
 def _change(
-    change: Change,
-    corners: list[list[int]],
-    chunk: Array,
-    block_id: tuple[int, int] = (0, 0),
+    change: Change, corners: list[list[int]], chunk: Array, block_id: tuple[int, int] = (0, 0)
 ) -> Array:
     rows, columns = (
         slice(starts[i], starts[i] + length)

@@ -87,9 +87,7 @@ class Matrix(ABC):
         """Reduce over the in-memory chunks along `axis`, merging in order."""
 
     @abstractmethod
-    def map_chunks(
-        self, function: Callable[["InMemory"], Array], width: int
-    ) -> MaybeLazy:
+    def map_chunks(self, function: Callable[["InMemory"], Array], width: int) -> MaybeLazy:
         """Turn each chunk of rows into `width` columns, lazily if chunked."""
 
     @abstractmethod
@@ -105,6 +103,10 @@ class Matrix(ABC):
     def best_axis(self) -> int:
         """The axis along which blocks are cheaper to read."""
 
+    def counted(self) -> Self:
+        """Return the matrix with its rows numbered, which takes a pass over a dask DataFrame."""
+        return self
+
     def with_weights(self, weights: MaybeLazy | None) -> Self:
         """Return the same values under other row weights."""
         weighted = copy(self)
@@ -115,18 +117,14 @@ class Matrix(ABC):
         """Return the matrix with the masked columns emptied."""
         return self.changed(partial(_blank, columns)) if columns.any() else self
 
-    def fold(
-        self, axis: int, step: Callable[[Block], T], merge: Callable[[T, T], T]
-    ) -> T:
+    def fold(self, axis: int, step: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
         """Reduce over cache-sized blocks along `axis`, merging in order."""
         function = partial(InMemory.fold, axis=axis, step=step, merge=merge)
         return self.fold_chunks(axis, function, merge)
 
     def map_rows(self, step: Callable[[Block], Array], width: int) -> MaybeLazy:
         """Turn each block of rows into `width` columns, lazily if chunked."""
-        return self.map_chunks(
-            partial(InMemory.map_rows, step=step, width=width), width
-        )
+        return self.map_chunks(partial(InMemory.map_rows, step=step, width=width), width)
 
 
 class InMemory(Matrix):
@@ -190,11 +188,7 @@ class InMemory(Matrix):
     def _pieces(self, rows: Rows, start: int, stop: int) -> list[Array]:
         edges = self._edges
         first, last = bisect_right(edges, start) - 1, bisect_left(edges, stop)
-        if (
-            self._plain
-            and isinstance(rows, slice)
-            and (edges[first], edges[last]) == (start, stop)
-        ):
+        if self._plain and isinstance(rows, slice) and (edges[first], edges[last]) == (start, stop):
             return [panel[rows] for panel in self.panels[first:last]]  # type: ignore[index]
         return [
             _cut(self.panels[i], rows, slice(max(start - edges[i], 0), stop - edges[i]))
@@ -213,21 +207,19 @@ class InMemory(Matrix):
         step = -(-length // count)
         return slices(length, step + -step % _ALIGNED * (step > 1000))
 
-    def fold(
-        self, axis: int, step: Callable[[Block], T], merge: Callable[[T, T], T]
-    ) -> T:
+    def fold(self, axis: int, step: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
         """Reduce over cache-sized blocks along `axis`, on threads."""
         across, every = slice(0, self.shape[1 - axis]), self.spans(axis)
         if len(every) == 1:
             with np.errstate(all="ignore"):
-                return step(
-                    Block(self, slice(0, self.shape[0]), slice(0, self.shape[1]))
-                )
+                return step(Block(self, slice(0, self.shape[0]), slice(0, self.shape[1])))
 
         def fold_share(spans: Sequence[slice]) -> T:
             scratch = np.empty((spans[0].stop - spans[0].start) * across.stop)
             places = [(across, span) if axis else (span, across) for span in spans]
-            return reduce(merge, (step(Block(self, *at, scratch)) for at in places))
+            return reduce(
+                merge, (step(Block(self, rows, columns, scratch)) for rows, columns in places)
+            )
 
         n, p = self.shape
         if n * p * (20 + min(n, p)) < _WORTH_THREADS:
@@ -320,9 +312,7 @@ def _blank(mask: Array, values: Array, rows: Rows, columns: slice) -> Array:
     return values
 
 
-def _read_changed(
-    matrix: InMemory, change: Change, rows: Rows, columns: slice
-) -> Array:
+def _read_changed(matrix: InMemory, change: Change, rows: Rows, columns: slice) -> Array:
     return change(matrix.read(rows, columns), rows, columns)
 
 

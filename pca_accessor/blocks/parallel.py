@@ -99,9 +99,7 @@ def for_each(
         return list(with_progress(results, len(items), title) if title else results)
 
 
-def for_shares(
-    function: Callable[[Sequence[Item]], Out], items: Sequence[Item]
-) -> list[Out]:
+def for_shares(function: Callable[[Sequence[Item]], Out], items: Sequence[Item]) -> list[Out]:
     """Give each thread one consecutive share of `items`."""
     if len(items) < 2 or _in_worker.get():
         return for_each(function, [items])

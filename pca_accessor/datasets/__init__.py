@@ -19,9 +19,7 @@ def penguins() -> pd.DataFrame:
     >>> datasets.penguins().shape
     (344, 8)
     """
-    return _read("penguins").astype(
-        dict.fromkeys(["species", "island", "sex", "year"], "category")
-    )
+    return _read("penguins").astype(dict.fromkeys(["species", "island", "sex", "year"], "category"))
 
 
 def banknotes() -> pd.DataFrame:

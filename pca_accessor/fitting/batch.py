@@ -29,7 +29,8 @@ from pca_accessor.fitting.segments import RowSets, order_by_code
 from pca_accessor.fitting.single import costs_rows, fit_table
 from pca_accessor.fitting.summing import kind_of_sums
 from pca_accessor.fitting.tall import has_weightless, solve_batch
-from pca_accessor.linalg.moments import MAX_DRIFT, Moments, Sums
+from pca_accessor.linalg.moments import MAX_DRIFT, Moments
+from pca_accessor.linalg.sums import Sums
 
 Remeasure: TypeAlias = Callable[[Array, Array, Array], Array]
 
@@ -85,14 +86,10 @@ class Batch:
         """Return what the model of its code leaves of each row."""
         return self._map(matrix, codes, matrix.shape[1], residuals=True)
 
-    def _map(
-        self, matrix: Matrix, codes: Array, width: int, residuals: bool
-    ) -> MaybeLazy:
+    def _map(self, matrix: Matrix, codes: Array, width: int, residuals: bool) -> MaybeLazy:
         return matrix.map_rows(partial(self._map_block, codes, width, residuals), width)
 
-    def _map_block(
-        self, codes: Array, width: int, residuals: bool, block: Block
-    ) -> Array:
+    def _map_block(self, codes: Array, width: int, residuals: bool, block: Block) -> Array:
         values, codes = block.peek(), codes[block.rows]
         if np.isinf(values).any():
             raise InfiniteValueError
@@ -116,9 +113,7 @@ class Batch:
         out[codes < 0] = np.nan
         return out
 
-    def _apply(
-        self, members: Array, rows: Array, filled: Array, residuals: bool
-    ) -> Array:
+    def _apply(self, members: Array, rows: Array, filled: Array, residuals: bool) -> Array:
         models = self.models
         mean, multiplier, active, vectors = (
             field.take(members, axis=0)
@@ -135,18 +130,14 @@ class Batch:
         model = models[members]
         lacking = np.isnan(model.values) & ~np.isnan(model.values[..., :1])
         regression = np.nan_to_num(model.regression).swapaxes(-1, -2)
-        left: Array = (
-            rows - mean - np.where(lacking[..., None, :], 0, scores) @ regression
-        )
+        left: Array = rows - mean - np.where(lacking[..., None, :], 0, scores) @ regression
         return left
 
 
 class BatchFitter:
     """Fits sets of rows, and writes each model into its slot of a batch."""
 
-    def __init__(
-        self, sets: RowSets, options: Options, out: Batch, slots: Array
-    ) -> None:
+    def __init__(self, sets: RowSets, options: Options, out: Batch, slots: Array) -> None:
         self.sets, self.options, self.out, self.slots = sets, options, out, slots
 
     @property
@@ -217,9 +208,7 @@ class BatchFitter:
 
     def remeasure(self, members: Array, origin: Array, basis: Array) -> Array:
         """Return the members' covariances in their bases, from their rows."""
-        return self.sets.sums(Sums, members, origin, basis).covariance(
-            self.options.ddof
-        )
+        return self.sets.sums(Sums, members, origin, basis).covariance(self.options.ddof)
 
     def fit_singly(self, members: Array, title: str | None = None) -> None:
         """Fit members one at a time, by the best route for each."""

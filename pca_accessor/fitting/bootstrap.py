@@ -63,10 +63,7 @@ def bootstrap(
         proportions.append(np.nancumsum(refits.ratio[:, :k], axis=1))
         matched_values, matched = _matched(refits, model.vectors)
         values.append(matched_values)
-        shifts += (
-            (matched - model.vectors).sum(0),
-            ((matched - model.vectors) ** 2).sum(0),
-        )
+        shifts += ((matched - model.vectors).sum(0), ((matched - model.vectors) ** 2).sum(0))
     done = sum(map(len, values))
     if done < max(n_resamples / 2, 2):
         raise ValueError(

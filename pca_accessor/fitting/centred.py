@@ -97,18 +97,14 @@ class Centred:
         )
         if not count:
             return np.zeros((p, 0)), None
-        products, checksums = self._with_checksums(
-            self.row_factors(left).T, self.matrix
-        )
+        products, checksums = self._with_checksums(self.row_factors(left).T, self.matrix)
         return products.T, Witness(checksums, self._checksums)
 
     def _checksums(self, matrix: InMemory) -> Array:
         return self._with_checksums(np.zeros((0, matrix.shape[0])), matrix)[1]
 
     def _with_checksums(self, factors: Array, matrix: Matrix) -> tuple[Array, Array]:
-        step = partial(
-            self._column_products, np.vstack([factors, arbitrary(matrix.shape[0])])
-        )
+        step = partial(self._column_products, np.vstack([factors, arbitrary(matrix.shape[0])]))
         products = np.concatenate(matrix.fold(1, step, iadd), axis=1)
         keep_only(products, self.moments.present)
         scale = np.sqrt(self.moments.variance) + np.abs(self._centre) / SMALL_OFFSET

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from pca_accessor.blocks.arrays import Array, diagonal, outer, reciprocal, transposed
+from pca_accessor.blocks.arrays import Array, any_along, diagonal, outer, reciprocal, transposed
 from pca_accessor.blocks.errors import GroupError, TooLittleDataError
 from pca_accessor.blocks.matrix import Block, InMemory, Matrix
 from pca_accessor.blocks.memory import require_memory
@@ -20,14 +20,10 @@ from pca_accessor.fitting.single import NO_VARIATION, costs_rows, fit_once
 from pca_accessor.fitting.tall import precision_of
 from pca_accessor.linalg.common import Covariances
 from pca_accessor.linalg.directions import with_conventional_signs
-from pca_accessor.linalg.moments import DiagonalSums, Moments, Sums
-from pca_accessor.linalg.spectrum import (
-    count_explaining,
-    leading_eigh,
-    trusted_above,
-    unit_root,
-)
+from pca_accessor.linalg.moments import Moments
+from pca_accessor.linalg.spectrum import count_explaining, leading_eigh, trusted_above, unit_root
 from pca_accessor.linalg.stepwise import Stepwise
+from pca_accessor.linalg.sums import DiagonalSums, Sums
 
 #: Up to here, stepwise components can afford roots, which keep small components exact.
 _FEW_VARIABLES = 200
@@ -65,7 +61,7 @@ class _Groups:
         order = np.argsort(np.concatenate(batches))
         sums = parts[0] if len(parts) == 1 else kind.zip(np.concatenate, parts)[order]
         self.moments: Moments = sums.moments(1)
-        moments, present = self.moments, self.moments.present.any(axis=0)
+        moments, present = self.moments, any_along(self.moments.present, 0)
         small = ~(moments.divisor > 0) | (present & ~moments.present).any(axis=1)
         if small.any():
             raise GroupError(
@@ -92,9 +88,7 @@ class _Groups:
     def covariances(self) -> Covariances:
         """Return the varying variables' matrices, or raise if one is singular."""
         moments, p = self.moments, self.varying.sum()
-        self._require_regular(
-            moments.variance[:, self.varying].all(axis=1) & (moments.n_obs > p)
-        )
+        self._require_regular(moments.variance[:, self.varying].all(axis=1) & (moments.n_obs > p))
         roots, rank = self.roots()
         self._require_regular(rank == p)
         return Covariances(np.ascontiguousarray(roots), self.dof)
@@ -105,9 +99,7 @@ class _Groups:
         assert moments.covariance is not None
         deviations = np.sqrt(moments.variance[:, inner])
         inverse = reciprocal(deviations)
-        correlations = moments.covariance[:, inner][:, :, inner] * outer(
-            inverse, inverse
-        )
+        correlations = moments.covariance[:, inner][:, :, inner] * outer(inverse, inverse)
         precision = precision_of(moments).of_variables(inner)
         roots, rank = None, np.full(len(self.dof), len(inner))
         with suppress(np.linalg.LinAlgError):
@@ -155,9 +147,7 @@ class _Groups:
             multiplier=np.tile(self.multiplier, (n_groups, 1)),
             active=np.tile(self.active, (n_groups, 1)),
             values=values[:, :count],
-            vectors=np.broadcast_to(
-                vectors[:, :count], (n_groups, len(vectors), count)
-            ),
+            vectors=np.broadcast_to(vectors[:, :count], (n_groups, len(vectors), count)),
             total=total,
             n_obs=moments.n_obs.astype(np.int64),
             n_effective=moments.n_effective,
@@ -170,15 +160,13 @@ def _measure(
 ) -> tuple[_Groups, Array | None]:
     def measure(data: Matrix) -> _Groups:
         groups = _Groups(groups_of(data, codes, n_groups), options, kind)
-        costly = costs_rows(groups.moments, groups.active).any(axis=0)
+        costly = any_along(costs_rows(groups.moments, groups.active), 0)
         return measure(data.blanked(costly)) if costly.any() else groups
 
     return in_safe_units(measure, matrix, options)
 
 
-def group_covariances(
-    matrix: Matrix, codes: Array, n_groups: int, options: Options
-) -> Covariances:
+def group_covariances(matrix: Matrix, codes: Array, n_groups: int, options: Options) -> Covariances:
     """Return the groups' covariance matrices, for testing models against each other."""
     with np.errstate(all="ignore"):
         return _measure(matrix, codes, n_groups, options, Sums)[0].covariances()
@@ -199,11 +187,7 @@ def fit_common(
     with np.errstate(all="ignore"):
         kind = DiagonalSums if by_rows else Sums
         groups, unit = _measure(matrix, codes, n_groups, options, kind)
-        fit = (
-            _stepwise(groups, codes)
-            if stepwise
-            else _maximum_likelihood(groups, n_common)
-        )
+        fit = _stepwise(groups, codes) if stepwise else _maximum_likelihood(groups, n_common)
         return fit if unit is None else replace(fit, models=fit.models.in_units(unit))
 
 
@@ -217,9 +201,7 @@ def _maximum_likelihood(groups: _Groups, n_common: int | None) -> CommonFit:
     if q < p - 1:
         best = matrices.partial(best.point, q)
     variances = np.square(matrices.roots @ best.point).sum(axis=1)
-    order = np.argsort(
-        -(groups.dof @ variances)[: p if q >= p - 1 else q], kind="stable"
-    )
+    order = np.argsort(-(groups.dof @ variances)[: p if q >= p - 1 else q], kind="stable")
     basis = best.point[:, [*order, *range(len(order), p)]]
     bases = basis[None]
     if q < p:
@@ -249,14 +231,10 @@ def _stepwise(groups: _Groups, codes: Array) -> CommonFit:
     elif varying.sum() <= _FEW_VARIABLES:
         roots = groups.roots()[0]
         factors = list(roots)
-        stacked = (roots * np.sqrt(groups.dof)[:, None, None]).reshape(
-            -1, roots.shape[-1]
-        )
+        stacked = (roots * np.sqrt(groups.dof)[:, None, None]).reshape(-1, roots.shape[-1])
         starts = np.linalg.svd(stacked, full_matrices=False)[2][:count].T
     else:
-        matrices = (moments.covariance * outer(multiplier, multiplier))[:, varying][
-            ..., varying
-        ]
+        matrices = (moments.covariance * outer(multiplier, multiplier))[:, varying][..., varying]
         factors, rooted = list(np.ascontiguousarray(matrices)), False
         starts = leading_eigh(np.tensordot(groups.dof, matrices, 1)[None], count)[1][0]
     deviations = (multiplier * np.sqrt(moments.variance))[:, varying]
@@ -265,9 +243,7 @@ def _stepwise(groups: _Groups, codes: Array) -> CommonFit:
     return groups.result(groups.embed(vectors), search.covariances(vectors))
 
 
-def _rows_as_roots(
-    groups: _Groups, codes: Array, count: int
-) -> tuple[list[Array], Array]:
+def _rows_as_roots(groups: _Groups, codes: Array, count: int) -> tuple[list[Array], Array]:
     """Return each group's centred rows as the root of its matrix, and pooled vectors."""
     sets, moments, varying = groups.sets, groups.moments, groups.varying
     if not isinstance(sets.matrix, InMemory):

@@ -33,12 +33,20 @@ def t2_and_spe(model: Model, block: Block) -> Array:
     """Return each row's squared distances along the components and from them."""
     values = _centred(model, block)
     values *= model.multiplier
-    scores = times(values, model.vectors)
-    t2 = np.square(scores) @ reciprocal(model.values)
-    if model.count == model.active.sum() and model.values[-1] >= 0:
+    real = model.values > 0
+    scores = times(values, model.vectors[:, real])
+    t2 = np.square(scores) @ (1 / model.values[real])
+    if real.sum() == model.active.sum():
         return np.column_stack([t2, 0 * t2])
-    values -= times(scores, model.vectors.T)
+    values -= times(scores, model.vectors[:, real].T)
     return np.column_stack([t2, _row_squares(values)])
+
+
+def t2_spe_and_weight(model: Model, block: Block) -> Array:
+    """Return `t2_and_spe`, and each row's weight."""
+    distances = t2_and_spe(model, block)
+    weights = np.ones(len(distances)) if block.weights is None else block.weights
+    return np.column_stack([distances, weights])
 
 
 def score_powers(model: Model, block: Block) -> Array:
@@ -48,9 +56,7 @@ def score_powers(model: Model, block: Block) -> Array:
     gappy = np.isnan(squares[:, 0])
     squares[gappy] = 0.0
     weights = ~gappy * (1.0 if block.weights is None else block.weights)
-    return np.stack(
-        [np.full(model.count, weights.sum()), weights @ squares, weights @ squares**2]
-    )
+    return np.stack([np.full(model.count, weights.sum()), weights @ squares, weights @ squares**2])
 
 
 def contributions(factors: Array, block: Block) -> Array:
@@ -73,11 +79,14 @@ def t2_contributions(model: Model, block: Block) -> Array:
     return values
 
 
-def residuals(model: Model, scores: Array | None, block: Block) -> Array:
+def residuals(model: Model, scores: Array | None, fitted: bool, block: Block) -> Array:
     """Return each row less its reconstruction, in the data's units."""
     values = block.read(minus=model.mean)
     if np.isinf(values).any():
         raise InfiniteValueError
+    if fitted:
+        # Edits to what sat out go unnoticed, but it is known to have been constant.
+        values[:, ~model.active] = 0 * model.mean[~model.active]
     if scores is None:
         own = values if model.active.all() else np.where(model.active, values, 0.0)
         values -= times(times(own, model.projection), model.regression.T)

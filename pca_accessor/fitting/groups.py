@@ -55,32 +55,24 @@ def _fit_groups(matrix: Matrix, codes: Array, n_groups: int, options: Options) -
         reference = _pooled_from_data(matrix, codes, models, options)
     else:
         reference = _pooled_from_scatter(pooled, models, options)
-    return replace(
-        batch, models=models.flipped(agreeing_signs(models.vectors, reference))
-    )
+    return replace(batch, models=models.flipped(agreeing_signs(models.vectors, reference)))
 
 
 def _pooled_from_scatter(scatter: Array, models: Model, options: Options) -> Array:
-    _, multiplier = scaling(diagonal(scatter), models.active.any(axis=0), options)
+    _, multiplier = scaling(diagonal(scatter), models.ever_active, options)
     analysed = scatter * outer(multiplier, multiplier)
     return with_conventional_signs(leading_eigh(analysed[None], models.count)[1][0])
 
 
-def _pooled_from_data(
-    matrix: Matrix, codes: Array, models: Model, options: Options
-) -> Array:
+def _pooled_from_data(matrix: Matrix, codes: Array, models: Model, options: Options) -> Array:
     centred = within_groups(matrix, codes, models.mean)
     if options.missing != "listwise" or (models.active != models.active[0]).any():
         centred = centred.changed(_zero_gaps)
-    plain = replace(
-        options, n_components=models.count, missing="listwise", at_most=True
-    )
+    plain = replace(options, n_components=models.count, missing="listwise", at_most=True)
     return fit_once(centred, plain).model.keep(models.count).vectors
 
 
-def _less_means(
-    means: Array, codes: Array, values: Array, rows: Rows, columns: slice
-) -> Array:
+def _less_means(means: Array, codes: Array, values: Array, rows: Rows, columns: slice) -> Array:
     values -= means[:, columns][codes[rows]]
     return values
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import iadd
 
 import numpy as np
 
@@ -47,9 +48,7 @@ class Imputer:
             rows, hidden = gappy[span], np.zeros((span.stop - span.start, k * k))
             for part in slices(len(model.vectors), BLOCK_SIZE // (k * k)):
                 vectors = model.vectors[part]
-                hidden += missing[rows, part] @ outer(vectors, vectors).reshape(
-                    -1, k * k
-                )
+                hidden += missing[rows, part] @ outer(vectors, vectors).reshape(-1, k * k)
             system = np.eye(k) - hidden.reshape(-1, k, k) * self.shrinkage
             scores[rows] = np.linalg.solve(system, scores[rows, :, None])[..., 0]
         scores[blank] = np.nan
@@ -67,7 +66,7 @@ def fit_imputed(matrix: Matrix, options: Options) -> tuple[Fit, Imputer, bool]:
     blank = np.where(matrix.map_rows(_is_blank, 1) > 0, np.nan, 0.0)
     filled = matrix.changed(partial(_fill, means, blank, np.zeros((1, len(means)))))
     start = fit_once(filled, replace(plain, n_components=1)).model
-    most = min(int(start.active.sum()), int(start.n_obs) - 1) - 1
+    most = min(_n_varying(start), int(start.n_obs) - 1) - 1
     if count > most:
         raise TooLittleDataError(
             f"n_components={count} leaves nothing to estimate the noise from, so gaps "
@@ -88,7 +87,7 @@ def fit_imputed(matrix: Matrix, options: Options) -> tuple[Fit, Imputer, bool]:
 
 def _imputer(model: Model, count: int) -> Imputer:
     """Shrink each component by the noise variance, as R's missMDA estimates it."""
-    n, p = float(model.n_effective), int(model.active.sum())
+    n, p = float(model.n_effective), _n_varying(model)
     kept = model.values[:count]
     free = (n - 1 - count) * (p - count)
     noise = 0.0
@@ -98,6 +97,10 @@ def _imputer(model: Model, count: int) -> Imputer:
     # Some shrinkage keeps a row with fewer values than components solvable.
     shrinkage = np.clip(1 - noise * reciprocal(kept), 0.0, 1 - 1e-12) * (kept > 0)
     return Imputer(model.keep(count), shrinkage)
+
+
+def _n_varying(model: Model) -> int:
+    return int(np.count_nonzero(model.multiplier * model.deviation))
 
 
 def _distance(before: Imputer, after: Imputer) -> float:
@@ -132,11 +135,9 @@ def _column_means(matrix: InMemory) -> tuple[Array, Array]:
             raise InfiniteValueError
         seen = ~np.isnan(values)
         weights = seen.any(axis=1) * (1.0 if block.weights is None else block.weights)
-        return np.stack(
-            [weights @ np.nan_to_num(values), weights @ seen, weights @ ~seen]
-        )
+        return np.stack([weights @ np.nan_to_num(values), weights @ seen, weights @ ~seen])
 
-    total, weight, missed = matrix.fold(0, tally, np.add)
+    total, weight, missed = matrix.fold(0, tally, iadd)
     return total * reciprocal(weight, np.nan), (weight > 0) & (missed > 0)
 
 
@@ -145,12 +146,7 @@ def _is_blank(block: Block) -> Array:
 
 
 def _fill(
-    mean: Array,
-    scores: Array,
-    patterns: Array,
-    values: Array,
-    rows: Rows,
-    columns: slice,
+    mean: Array, scores: Array, patterns: Array, values: Array, rows: Rows, columns: slice
 ) -> Array:
     estimates = scores[rows] @ patterns[:, columns] + mean[columns]
     np.copyto(values, estimates, where=np.isnan(values))

@@ -32,25 +32,19 @@ def pass_budget(matrix: Matrix, options: Options) -> int:
         return 0
     # In multiplications per value. Reading a chunk costs about as much as 400.
     direct = short + 7 * short * short / long
-    one_pass = (6.5 + 150 * width / long) * width + (
-        0 if isinstance(matrix, InMemory) else 400
-    )
+    one_pass = (6.5 + 150 * width / long) * width + (0 if isinstance(matrix, InMemory) else 400)
     passes = int(direct / (one_pass + 1e7 / (short * long)))
     return min(passes, PATIENT) if passes >= _FEWEST_PASSES else 0
 
 
-def solve_iteratively(
-    data: Centred, count: int, options: Options, passes: int
-) -> Fit | None:
+def solve_iteratively(data: Centred, count: int, options: Options, passes: int) -> Fit | None:
     """Return the exact leading components, or None if a direct route is needed."""
     n, p = data.matrix.shape
     axis = data.matrix.best_axis
     size = n if axis else p
     max_basis = min(size // 2, min(n * p // 24, 2**25) // size, 24 * block_size(count))
     with single_threaded_blas:
-        found = leading_eigenpairs(
-            partial(data.square_times, axis), size, count, passes, max_basis
-        )
+        found = leading_eigenpairs(partial(data.square_times, axis), size, count, passes, max_basis)
         if found is None:
             return None
         values, vectors = found[0], found[1].T

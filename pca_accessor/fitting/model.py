@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from pca_accessor.blocks.arrays import Array, Record, reciprocal
+from pca_accessor.blocks.arrays import Array, Record, any_along, reciprocal
 from pca_accessor.fitting.source import Source
 from pca_accessor.linalg.moments import Moments
 
@@ -52,6 +52,11 @@ class Model(Record):
         return int(self.values.shape[-1])
 
     @property
+    def ever_active(self) -> Array:
+        """Which variables take part in any member."""
+        return any_along(self.active.reshape(-1, self.active.shape[-1]), 0)
+
+    @property
     def ratio(self) -> Array:
         """Each component's share of the total variance."""
         ratio: Array = self.values / self.total[..., None]
@@ -92,9 +97,7 @@ class Model(Record):
     @property
     def correlations(self) -> Array:
         """The correlations of the variables with the scores. NaN for a constant."""
-        correlations: Array = (
-            self.patterns * reciprocal(self.deviation, np.nan)[..., None]
-        )
+        correlations: Array = self.patterns * reciprocal(self.deviation, np.nan)[..., None]
         return correlations
 
     def shown(self, per_variable: Array) -> Array:

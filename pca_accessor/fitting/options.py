@@ -49,9 +49,7 @@ class Options:
     def share(self) -> float | None:
         """The share of variance to explain, if a valid one was asked for."""
         wanted = self.n_components
-        return (
-            float(wanted) if wanted and is_number(wanted) and 0 < wanted < 1 else None
-        )
+        return float(wanted) if wanted and is_number(wanted) and 0 < wanted < 1 else None
 
     @property
     def rescales(self) -> bool:

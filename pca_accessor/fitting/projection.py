@@ -52,9 +52,7 @@ class Projector:
         return Source(matrix, Witness(checksums, self._checksums)), scores
 
     def _checksums(self, matrix: InMemory) -> Array:
-        return replace(self, vectors=self.vectors[:, :0])._scores_and_checksums(matrix)[
-            1
-        ]
+        return replace(self, vectors=self.vectors[:, :0])._scores_and_checksums(matrix)[1]
 
     def _scores(self, matrix: InMemory) -> Array:
         return self._scores_and_checksums(matrix)[0]
@@ -91,11 +89,7 @@ class Projector:
             gappy = ~np.isfinite(products[-1])
             products[:-1] += np.where(gappy, np.nan, 0.0)
             # The checksum takes in what these rows do have.
-            rows = (
-                values[gappy]
-                if 8 * gappy.sum() < len(gappy)
-                else values.copy(order="K")
-            )
+            rows = values[gappy] if 8 * gappy.sum() < len(gappy) else values.copy(order="K")
             keep_only(rows, ~np.isnan(rows))
             sums = rows @ factors[-1]
             if not math.isfinite(sums.sum()) and np.isinf(rows).any():
@@ -107,9 +101,8 @@ class Projector:
 def holding(matrix: Matrix, batch: Model) -> Source:
     """Hold the data of a batch of models, at the cost of one quick pass."""
     sample = batch[:: max(len(batch.mean) // 1000, 1)]
-    scale = (sample.deviation + np.abs(sample.centre) / SMALL_OFFSET).max(
-        axis=0, initial=0.0
-    )
+    scale = (sample.deviation + np.abs(sample.centre) / SMALL_OFFSET).max(axis=0, initial=0.0)
     scale[scale == 0] = 1.0
-    probe = Projector(0 * scale, scale, np.zeros((len(scale), 0)), False)
+    # Gaps count as the centre, so that has to be a value which nobody would fill in.
+    probe = Projector(scale * np.pi, scale, np.zeros((len(scale), 0)), centre_first=True)
     return probe.hold(matrix)[0] if isinstance(matrix, InMemory) else Source(matrix)

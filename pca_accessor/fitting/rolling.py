@@ -33,9 +33,7 @@ class RollingFit:
     source: Source
 
     @classmethod
-    def of(
-        cls, matrix: Matrix, every: Windows, options: Options, step: int, lag: int
-    ) -> Self:
+    def of(cls, matrix: Matrix, every: Windows, options: Options, step: int, lag: int) -> Self:
         """Fit the windows that are reported or that score a reported row."""
         check_count("lag", lag, 0)
         n = len(every.starts)
@@ -50,10 +48,7 @@ class RollingFit:
         steady_signs(batch.models, windows.series, members[reported])
         own, scoring = np.full((2, -(-matrix.shape[0] // step)), -1)
         rows = slice(None) if every.order is None else every.order
-        own[rows], scoring[rows] = (
-            members[reported],
-            np.where(scored, members[earlier], -1),
-        )
+        own[rows], scoring[rows] = (members[reported], np.where(scored, members[earlier], -1))
         scores = batch.scores(_stepped(matrix, step), scoring)
         source = holding(matrix, batch.models)
         return cls(batch, windows, options, step, lag, own, scoring, scores, source)

@@ -40,6 +40,12 @@ def scaling(
             columns,
         )
         multiplier *= np.sqrt(np.nan_to_num(weights))
+        _refuse(
+            DataError,
+            "variable_weights takes the variance of {variables} beyond the range of float64.",
+            np.isfinite(variance) & (multiplier * np.sqrt(variance) > 1e140),
+            columns,
+        )
     if options.balance is not None:
         for field in runs(np.diff(options.balance)):
             total = (multiplier[..., field] ** 2 * variance[..., field]).sum(axis=-1)
@@ -56,10 +62,7 @@ def check_range(moments: Moments) -> None:
             OutOfRangeError,
             "The variance of {variables} is beyond the range of float64. Change the "
             "units, or pass standardize=True.",
-            ~fine
-            & (variance != 0)
-            & moments.present
-            & (moments.divisor > 0)[..., None],
+            ~fine & (variance != 0) & moments.present & (moments.divisor > 0)[..., None],
             ALL,
         )
 
@@ -73,7 +76,7 @@ def in_safe_units(
     except OutOfRangeError:
         if not options.standardize:
             raise
-    peaks = matrix.fold(0, _peaks, np.fmax)
+    peaks = matrix.fold(0, _peaks, lambda a, b: np.fmax(a, b))
     unit = np.ldexp(1.0, np.frexp(peaks)[1] - 1)
     return fit(matrix.changed(partial(_divide, unit))), unit
 

@@ -9,7 +9,7 @@ import numpy as np
 from pca_accessor.blocks.arrays import Array, as_slice, runs, slices
 from pca_accessor.blocks.matrix import BLOCK_SIZE, InMemory, Matrix
 from pca_accessor.fitting.summing import sum_rows
-from pca_accessor.linalg.moments import Sums
+from pca_accessor.linalg.sums import Sums
 
 _BATCH_SIZE = BLOCK_SIZE // 2
 
@@ -92,21 +92,15 @@ class Segments(RowSets):
                 continue
             steps = np.arange(max(self.sizes[chosen].max(), 1))
             places = self.starts[chosen, None] + steps
-            block, weights = self.gather(
-                chosen, places, places < self.stops[chosen, None]
-            )
+            block, weights = self.gather(chosen, places, places < self.stops[chosen, None])
             if given[0] is not None:
                 block -= given[0][:, None, :]
-            parts.append(
-                kind.of(block, None if (weights == 1).all() else weights, *given)
-            )
+            parts.append(kind.of(block, None if (weights == 1).all() else weights, *given))
         if len(parts) == 1:
             return parts[0]
         return kind.zip(np.concatenate, parts)[np.argsort(np.concatenate(batches))]
 
-    def gather(
-        self, members: Array, places: Array, valid: Array
-    ) -> tuple[Array, Array]:
+    def gather(self, members: Array, places: Array, valid: Array) -> tuple[Array, Array]:
         """Read members x places x variables, with weight zero where not `valid`."""
         last = np.maximum(self.stops[members, None] - 1, 0)
         places = np.where(valid, places, last)
@@ -122,15 +116,11 @@ class Segments(RowSets):
     def matrix_of(self, member: int) -> InMemory:
         """Return one member's rows."""
         span = slice(self.starts[member], self.stops[member])
-        matrix = self.matrix.take_rows(
-            span if self.order is None else as_slice(self.order[span])
-        )
+        matrix = self.matrix.take_rows(span if self.order is None else as_slice(self.order[span]))
         if self.clock is None:
             return matrix
         decay = np.exp(self.clock[span] - self.clock[span.stop - 1])
-        return matrix.with_weights(
-            decay * (1 if matrix.weights is None else matrix.weights)
-        )
+        return matrix.with_weights(decay * (1 if matrix.weights is None else matrix.weights))
 
 
 @dataclass
@@ -158,12 +148,8 @@ class ChunkedGroups(RowSets):
         basis: Array | None = None,
     ) -> Sums:
         """Sum each member's rows in one pass."""
-        step = partial(
-            _sum_groups, self.codes, self.n_groups, kind, members, origin, basis
-        )
-        return self.matrix.fold_chunks(
-            0, step, kind.merge if basis is None else kind.add
-        )
+        step = partial(_sum_groups, self.codes, self.n_groups, kind, members, origin, basis)
+        return self.matrix.fold_chunks(0, step, kind.merge if basis is None else kind.add)
 
     def matrix_of(self, member: int) -> Matrix:
         """Return one group's rows."""
@@ -197,8 +183,7 @@ def similar_batches(costs: Array, budget: int) -> list[Array]:
         np.sort(order[alike][span])
         for alike in runs(np.diff(classes))
         for span in slices(
-            alike.stop - alike.start,
-            budget // max(int(costs[order[alike.stop - 1]]), 1),
+            alike.stop - alike.start, budget // max(int(costs[order[alike.stop - 1]]), 1)
         )
     ]
 

@@ -17,8 +17,9 @@ from pca_accessor.fitting.scaling import check_range, in_safe_units, scaling
 from pca_accessor.fitting.summing import check_pairs, check_rows, sum_rows
 from pca_accessor.fitting.tall import measure, rescan_of, solve_batch
 from pca_accessor.fitting.wide import solve_wide, survey
-from pca_accessor.linalg.moments import DiagonalSums, Moments
+from pca_accessor.linalg.moments import Moments
 from pca_accessor.linalg.spectrum import count_explaining
+from pca_accessor.linalg.sums import DiagonalSums
 
 NO_VARIATION = (
     "Nothing varies: every variable is constant, to within rounding, or has the "
@@ -63,9 +64,7 @@ def fit_moments(moments: Moments, options: Options, data: Callable[[], Matrix]) 
     """Fit from a covariance matrix. `data` is called only for a second pass."""
     active, multiplier, count = _prepare(moments, options)
     rescan = rescan_of(data, moments, options)
-    model = solve_batch(
-        moments[None], active[None], multiplier[None], count, options, rescan
-    )[0]
+    model = solve_batch(moments[None], active[None], multiplier[None], count, options, rescan)[0]
     if options.share is not None:
         count = int(count_explaining(options.share, model.values, model.total))
     return Fit(model.keep(count), moments)
@@ -102,5 +101,5 @@ def _prepare(moments: Moments, options: Options) -> tuple[Array, Array, int]:
     except TooLittleDataError as error:
         error.n_obs = int(moments.n_obs)
         raise
-    most = min(np.count_nonzero(active), int(moments.n_obs) - 1)
+    most = min(int(active.sum()), int(moments.n_obs) - 1)
     return active, multiplier, options.count_within(most)

@@ -9,19 +9,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from pca_accessor.blocks.arrays import (
-    Array,
-    Rows,
-    diagonal,
-    outer,
-    reciprocal,
-    transposed,
-)
+from pca_accessor.blocks.arrays import Array, Rows, diagonal, outer, reciprocal, transposed
 from pca_accessor.fitting.batch import BatchFitter
 from pca_accessor.fitting.segments import Segments, similar_batches
 from pca_accessor.fitting.summing import kind_of_sums
-from pca_accessor.linalg.moments import Moments, Sums
+from pca_accessor.linalg.moments import Moments
 from pca_accessor.linalg.spectrum import TRUSTED
+from pca_accessor.linalg.sums import Sums
 
 _BATCH_SIZE = 2**17
 #: How far log weights may grow in a run, before its core no longer represents it.
@@ -40,9 +34,7 @@ def sliding_batches(sets: Segments, members: Array) -> list[list[Array]]:
     else:
         now = sets.clock[stops - 1]
         reach = now.searchsorted(now + _MAX_DECAY, "right")
-    reach = np.minimum(
-        reach, stops.searchsorted(stops + np.minimum(lengths, limit), "right")
-    )
+    reach = np.minimum(reach, stops.searchsorted(stops + np.minimum(lengths, limit), "right"))
     reach = np.minimum(reach, np.arange(len(members)) + limit)
     edges = [0]
     while edges[-1] < len(members):
@@ -51,15 +43,10 @@ def sliding_batches(sets: Segments, members: Array) -> list[list[Array]]:
     extent = np.maximum(stops[last] - stops[first], last - first)
     if sets.clock is None:
         extent = np.maximum(extent, starts[last] - starts[first])
-    return [
-        [members, first[batch], last[batch]]
-        for batch in similar_batches(extent + 1, limit)
-    ]
+    return [[members, first[batch], last[batch]] for batch in similar_batches(extent + 1, limit)]
 
 
-def fit_sliding(
-    fitter: BatchFitter, sets: Segments, needed: int, runs: list[Array]
-) -> None:
+def fit_sliding(fitter: BatchFitter, sets: Segments, needed: int, runs: list[Array]) -> None:
     """Fit one batch of runs."""
     options = fitter.options
     windows, sums = _sliding_sums(sets, kind_of_sums(options), *runs)
@@ -74,25 +61,16 @@ def fit_sliding(
         if sets.sizes[members].sum() < 16 * len(windows) * len(origin[0]):
             return fitter.remeasure(members, origin, basis)
         own = moments[windows.searchsorted(members)]
-        covariance, exact = _in_shared_basis(
-            sets, runs, members, own, basis, options.ddof
-        )
+        covariance, exact = _in_shared_basis(sets, runs, members, own, basis, options.ddof)
         if not exact.all():
-            covariance[~exact] = fitter.remeasure(
-                members[~exact], origin[~exact], basis[~exact]
-            )
+            covariance[~exact] = fitter.remeasure(members[~exact], origin[~exact], basis[~exact])
         return covariance
 
     fitter.fit_moments(windows, moments, remeasure)
 
 
 def _in_shared_basis(
-    sets: Segments,
-    runs: list[Array],
-    members: Array,
-    own: Moments,
-    basis: Array,
-    ddof: float,
+    sets: Segments, runs: list[Array], members: Array, own: Moments, basis: Array, ddof: float
 ) -> tuple[Array, Array]:
     """Return covariances in `basis` by way of the first window's eigenvectors.
 
@@ -102,16 +80,12 @@ def _in_shared_basis(
     assert own.covariance is not None
     present, means = own.present[0], np.where(own.present, own.mean, 0.0)
     inverse = reciprocal(np.sqrt(own.variance[0]), 1.0)
-    vectors = np.linalg.eigh(
-        np.nan_to_num(own.covariance[0]) * outer(inverse, inverse)
-    )[1]
+    vectors = np.linalg.eigh(np.nan_to_num(own.covariance[0]) * outer(inverse, inverse))[1]
 
     def turn(values: Array, rows: Rows, columns: slice) -> Array:
         return np.asarray(np.where(present, values - means[0], 0.0) * inverse @ vectors)
 
-    windows, sums = _sliding_sums(
-        replace(sets, matrix=sets.matrix.changed(turn)), Sums, *runs
-    )
+    windows, sums = _sliding_sums(replace(sets, matrix=sets.matrix.changed(turn)), Sums, *runs)
     sums = sums[windows.searchsorted(members)]
     mix = vectors.T @ (basis / inverse[:, None])
     covariance = transposed(mix) @ sums.covariance(ddof) @ mix

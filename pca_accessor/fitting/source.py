@@ -45,11 +45,7 @@ class Source:
                 "This needs the fitted data, which a saved result does not hold. Pass "
                 "the data to transform, residuals or diagnose, or fit again."
             )
-        if (
-            self.witness
-            and isinstance(matrix, InMemory)
-            and not self.witness.recognises(matrix)
-        ):
+        if self.witness and isinstance(matrix, InMemory) and not self.witness.recognises(matrix):
             raise ValueError(
                 "This needs the fitted data, which has been changed in place since the "
                 "fit. Fit again, or fit a copy of data that you mean to edit."

@@ -48,9 +48,7 @@ class Spectra:
             weights = None
             if options.variable_weights is not None:
                 weights = 1.0 * (self.model.multiplier > 0)
-            changed = replace(
-                options, standardize=True, variable_weights=weights, balance=None
-            )
+            changed = replace(options, standardize=True, variable_weights=weights, balance=None)
             self.known_unit = self._fit(changed, vectors)
         assert self.known_unit is not None
         return self.known_unit

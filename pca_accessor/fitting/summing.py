@@ -8,7 +8,9 @@ from pca_accessor.blocks.arrays import Array
 from pca_accessor.blocks.errors import TooLittleDataError
 from pca_accessor.blocks.matrix import Block, InMemory, Matrix
 from pca_accessor.fitting.options import Options
-from pca_accessor.linalg.moments import Moments, PairSums, Sums
+from pca_accessor.linalg.moments import Moments
+from pca_accessor.linalg.pairwise import PairSums
+from pca_accessor.linalg.sums import Sums
 
 _SAMPLE_ROWS = 128
 
@@ -19,10 +21,7 @@ def kind_of_sums(options: Options) -> type[Sums]:
 
 
 def sum_rows(
-    matrix: Matrix,
-    kind: type[Sums],
-    origin: Array | None = None,
-    basis: Array | None = None,
+    matrix: Matrix, kind: type[Sums], origin: Array | None = None, basis: Array | None = None
 ) -> Sums:
     """Sum all rows, about `origin` or about one that each chunk finds for itself."""
     if origin is not None:
@@ -30,9 +29,7 @@ def sum_rows(
     return matrix.fold_chunks(0, partial(_sum_chunk, kind), kind.merge)
 
 
-def _sum_block(
-    kind: type[Sums], origin: Array, basis: Array | None, block: Block
-) -> Sums:
+def _sum_block(kind: type[Sums], origin: Array, basis: Array | None, block: Block) -> Sums:
     return kind.of(block.read(minus=origin), block.weights, origin, basis)
 
 

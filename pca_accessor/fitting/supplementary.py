@@ -26,9 +26,7 @@ def correlations(matrix: Matrix, scores: Array, weights: Array) -> Array:
 
 
 def _by_column(
-    matrix: Matrix,
-    step: Callable[[Block], Array],
-    merge: Callable[[Array, Array], Array],
+    matrix: Matrix, step: Callable[[Block], Array], merge: Callable[[Array, Array], Array]
 ) -> Array:
     if matrix.best_axis:
         return matrix.fold(1, step, lambda left, right: np.hstack([left, right]))
@@ -45,9 +43,7 @@ def _extremes(weights: Array, block: Block) -> Array:
     return np.stack([highest, -np.fmin.reduce(values, axis=0, initial=np.nan)])
 
 
-def _sums(
-    scores: Array, weights: Array, centre: Array, scale: Array, block: Block
-) -> Array:
+def _sums(scores: Array, weights: Array, centre: Array, scale: Array, block: Block) -> Array:
     values = block.read(minus=centre[block.columns])
     values *= scale[block.columns]
     weights, scores = weights[block.rows], scores[block.rows].T

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from operator import iadd
 from typing import Self
 
 import numpy as np
@@ -56,12 +57,7 @@ class TableFit:
 
     @classmethod
     def member(
-        cls,
-        batch: Batch,
-        member: int,
-        options: Options,
-        source: Source,
-        scores: MaybeLazy = None,
+        cls, batch: Batch, member: int, options: Options, source: Source, scores: MaybeLazy = None
     ) -> Self:
         """Return one model of a batch, with the `source` of its own rows."""
         model = batch.models[member]
@@ -98,15 +94,13 @@ class TableFit:
 
     def flipped(self, signs: Array) -> Self:
         """Return the fit with each component multiplied by its sign."""
-        return replace(
-            self, model=self.model.flipped(signs), scores=self.scores * signs
-        )
+        return replace(self, model=self.model.flipped(signs), scores=self.scores * signs)
 
     @cached_property
     def score_powers(self) -> Array:
         """The weighted sums of the powers 0, 2 and 4 of the standardized scores."""
         scores = matrix_of(self.scores).with_weights(self.weights)
-        sums: Array = scores.fold(0, partial(score_powers, self.model), np.add)
+        sums: Array = scores.fold(0, partial(score_powers, self.model), iadd)
         return sums
 
     @property
@@ -125,10 +119,10 @@ class TableFit:
         if kind not in self.spe_moments:
             data = self.spectra.data()
             if new:
-                sums = self._held_out_sums(data)
+                sums = self._held_out_sums(data.counted())
             else:
                 step = partial(_spe_sums, self.model, self.model.total, 1, 0)
-                sums = data.fold(0, step, np.add)
+                sums = data.fold(0, step, iadd)
             with np.errstate(all="ignore"):
                 self.spe_moments[kind] = sums[1:] / sums[0]
         return self.spe_moments[kind]
@@ -143,13 +137,13 @@ class TableFit:
             with suppress(TooLittleDataError):
                 model = fit_table(data.with_weights(weights), options).model
                 step = partial(_spe_sums, model, self.model.total, folds, fold)
-                sums += data.fold(0, step, np.add)
+                sums += data.fold(0, step, iadd)
         return sums
 
     def self_contained(self) -> Self:
         """Return the fit with what else can be known of the model once the data is gone."""
         spectra = self.spectra
-        wide = len(self.model.mean) > min(self.model.n_obs, 1000)
+        wide = len(self.model.mean) > min(int(self.model.n_obs), 1000)
         if isinstance(spectra.source.matrix, InMemory):
             with suppress(ValueError):
                 spectra.analysed()
@@ -160,18 +154,14 @@ class TableFit:
                     self.spe_distribution(new=True)
         # All vectors of wide data would be as large as the data itself.
         known = [
-            replace(each, vectors=each.vectors[:, :0], slopes=None)
-            if each and wide
-            else each
+            replace(each, vectors=each.vectors[:, :0], slopes=None) if each and wide else each
             for each in (spectra.known_analysed, spectra.known_unit)
         ]
         kept = replace(spectra, known_analysed=known[0], known_unit=known[1])
         return replace(self, spectra=kept)
 
 
-def _hold(
-    matrix: Matrix, model: Model, imputer: Imputer | None
-) -> tuple[Source, MaybeLazy]:
+def _hold(matrix: Matrix, model: Model, imputer: Imputer | None) -> tuple[Source, MaybeLazy]:
     projector = Projector.of(model)
     if imputer is None:
         return projector.hold(matrix)

@@ -12,8 +12,9 @@ from pca_accessor.fitting.model import Model
 from pca_accessor.fitting.options import Options
 from pca_accessor.fitting.summing import kind_of_sums, sum_rows
 from pca_accessor.linalg.directions import with_conventional_signs
-from pca_accessor.linalg.moments import Moments, Sums
+from pca_accessor.linalg.moments import Moments
 from pca_accessor.linalg.spectrum import Precision, Rescan, decompose
+from pca_accessor.linalg.sums import Sums
 
 
 def measure(matrix: Matrix, options: Options) -> Moments:
@@ -72,12 +73,7 @@ def has_weightless(options: Options) -> bool:
 
 
 def solve_batch(
-    moments: Moments,
-    active: Array,
-    multiplier: Array,
-    count: int,
-    options: Options,
-    rescan: Rescan,
+    moments: Moments, active: Array, multiplier: Array, count: int, options: Options, rescan: Rescan
 ) -> Model:
     """Decompose a batch of covariance matrices, each with some variation in it."""
     assert moments.covariance is not None
@@ -91,9 +87,7 @@ def solve_batch(
         return rescan(members, basis * multiplier[members, :, None])
 
     if varying.all():
-        values, vectors = decompose(
-            matrices, count, options.share, precision, analysed_rescan
-        )
+        values, vectors = decompose(matrices, count, options.share, precision, analysed_rescan)
     else:
         values, vectors = _decompose_by_pattern(
             matrices, varying, active, count, options.share, precision, analysed_rescan

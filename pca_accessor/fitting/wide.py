@@ -6,7 +6,7 @@ from operator import iadd
 
 import numpy as np
 
-from pca_accessor.blocks.arrays import Array, reciprocal
+from pca_accessor.blocks.arrays import Array, any_along, reciprocal
 from pca_accessor.blocks.matrix import Block, InMemory, Matrix
 from pca_accessor.blocks.memory import require_memory
 from pca_accessor.fitting.centred import Centred
@@ -15,7 +15,7 @@ from pca_accessor.fitting.options import Options
 from pca_accessor.fitting.scaling import scaling
 from pca_accessor.fitting.source import Source, Witness
 from pca_accessor.fitting.tall import has_weightless, model_of, precision_of
-from pca_accessor.linalg.moments import DiagonalSums, Moments, Sums
+from pca_accessor.linalg.moments import Moments
 from pca_accessor.linalg.spectrum import (
     TRUSTED,
     count_explaining,
@@ -24,6 +24,7 @@ from pca_accessor.linalg.spectrum import (
     refine_tail,
     trusted_above,
 )
+from pca_accessor.linalg.sums import DiagonalSums, Sums
 
 
 @dataclass
@@ -70,9 +71,7 @@ def survey(
         matrix = matrix.with_weights(weights)
         found = matrix.fold(1, step, Survey.add)
         origin, _, first, second = np.concatenate(found.columns, axis=1)
-    count, weight, square = (
-        np.array(w.sum()) for w in (weights > 0, weights, weights**2)
-    )
+    count, weight, square = (np.array(w.sum()) for w in (weights > 0, weights, weights**2))
     sums = DiagonalSums(origin, n_rows, gaps, count, weight, square, first, second)
     return matrix, sums.moments(options.ddof), found.gram
 
@@ -94,7 +93,7 @@ def _survey_block(options: Options, with_gram: bool, block: Block) -> Survey:
     sums: Sums = DiagonalSums.of(values, weights)
     columns[:, filled] = sums.origin, sums.gaps, sums.first, sums.second
     if sums.count < sums.n_rows:
-        incomplete = np.isnan(block.peek()[:, columns[1] < n_rows]).any(axis=1)
+        incomplete = any_along(np.isnan(block.peek()[:, columns[1] < n_rows]), 1)
     elif with_gram:
         if options.rescales:
             origin, gaps, first, second = columns
@@ -117,11 +116,7 @@ def solve_wide(
     model, signs, witness = model_from_rows(data, values, left, options)
     fit = Fit(model, data.moments)
     # At a large offset, scores have to share the rounding of the mean with `transform`.
-    if (
-        isinstance(data.matrix, InMemory)
-        and data.matrix.weights is None
-        and data.uncentred
-    ):
+    if isinstance(data.matrix, InMemory) and data.matrix.weights is None and data.uncentred:
         lengths = np.sqrt(values[: left.shape[1]] * data.moments.divisor)
         fit.scored = Scored(Source(data.matrix, witness), left * (signs * lengths))
     return fit
@@ -142,9 +137,7 @@ def model_from_rows(
     else:
         vectors /= deviations
     model = model_of(data.moments, data.active, data.multiplier, values, vectors)
-    signs = np.sign(
-        np.einsum("ij,ij,i->j", with_scores, model.vectors, data.multiplier)
-    )
+    signs = np.sign(np.einsum("ij,ij,i->j", with_scores, model.vectors, data.multiplier))
     if has_weightless(options):
         model.slopes = with_scores * (signs * reciprocal(deviations))
     return model, signs, witness
@@ -195,15 +188,9 @@ def _rank(data: Centred) -> int:
     values, left, leak = _refined(unit, unit.gram(None))
     most = min(int(moments.n_obs) - 1, np.count_nonzero(inverse))
     real = values[:most] > leak
-    doubtful = real & (
-        values[:most] <= null_below(unit.variances, precision_of(moments))
-    )
+    doubtful = real & (values[:most] <= null_below(unit.variances, precision_of(moments)))
     if doubtful.any():
-        directions = (
-            unit.transposed_times(left[:, :most][:, doubtful])[0] * inverse[:, None]
-        )
+        directions = unit.transposed_times(left[:, :most][:, doubtful])[0] * inverse[:, None]
         directions *= reciprocal(np.linalg.norm(directions, axis=0))
-        real[doubtful] = (
-            values[:most][doubtful] > (moments.rounding @ abs(directions)) ** 2
-        )
+        real[doubtful] = values[:most][doubtful] > (moments.rounding @ abs(directions)) ** 2
     return int(real.sum())

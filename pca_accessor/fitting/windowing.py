@@ -34,13 +34,11 @@ class Decay:
         growth = -fallen
         if not self.adjust:
             # A new row has the weight alpha, next to a past whose weights sum to 1.
-            new = (
-                -np.expm1(fallen) if self.times is not None else self.alpha + 0 * fallen
-            )
+            new = -np.expm1(fallen) if self.times is not None else self.alpha + 0 * fallen
             share = np.log(new) - np.logaddexp(fallen, np.log(new))
             growth += np.log(new) - np.concatenate([[0.0], share[:-1]])
         clock = np.concatenate([[0.0], growth.cumsum()])
-        return clock[np.maximum(usable.cumsum() - 1, 0)]
+        return np.asarray(clock[np.maximum(usable.cumsum() - 1, 0)])
 
     @staticmethod
     def oldest(clock: Array, stops: Array) -> Array:

@@ -43,7 +43,7 @@ class WindowData:
             values = block.peek()
             if np.isinf(values).any():
                 raise InfiniteValueError
-            seen[block.rows] = values == values  # noqa: PLR0124
+            seen[block.rows] = values == values
             if block.weights is not None:
                 seen[block.rows][block.weights == 0] = False
 
@@ -61,11 +61,7 @@ class WindowData:
             seen = self.seen[:, column]
             counts = count_within(seen, starts, stops)
             present[:, column] = counts > 0
-            if (
-                self.options.standardize
-                and self.options.missing == "listwise"
-                and seen.any()
-            ):
+            if self.options.standardize and self.options.missing == "listwise" and seen.any():
                 values = self.matrix.read(columns=slice(column, column + 1))[seen, 0]
                 changes = np.cumsum(np.diff(values, prepend=values[0]) != 0)
                 first = count_within(seen, 0 * starts, starts).clip(max=len(values) - 1)
@@ -80,7 +76,7 @@ class WindowData:
         starts, stops = (edge[members] - span.start for edge in windows.bounds)
         seen = self.seen[span] if active.all() else self.seen[span][:, active]
         listwise = self.options.missing == "listwise"
-        usable = seen.all(axis=1) if listwise else seen.any(axis=1)
+        usable = np.asarray(seen.all(axis=1) if listwise else seen.any(axis=1))
         matrix = self.matrix
         if span.stop - span.start < matrix.shape[0]:
             matrix = matrix.take_rows(span)
@@ -122,18 +118,17 @@ def _fit_windows(matrix: Matrix, windows: Windows, options: Options) -> Batch:
         (enough,) = (counts >= needed).nonzero()
         fitter = BatchFitter(sets, options, batch, members)
         if fitter.one_by_one:
-            tasks += [
-                partial(fitter.fit_singly, enough[[i]]) for i in range(len(enough))
-            ]
+            tasks += [partial(fitter.fit_singly, enough[[i]]) for i in range(len(enough))]
         else:
             fit = partial(fit_sliding, fitter, sets, needed)
             tasks += [partial(fit, runs) for runs in sliding_batches(sets, enough)]
     for_each(lambda task: task(), tasks, "Windows")
     if not batch.fitted.any():
         raise TooLittleDataError(
-            f"No window can be fitted: each needs {needed} usable rows that vary, and the "
-            f"most in any is {batch.models.n_obs.max(initial=0)}. Lower min_periods or "
-            "n_components, widen the window, or drop the variables with the most gaps."
+            f"No window can be fitted: each needs {needed} rows that vary and are complete (or "
+            f"shared by every pair), and more than ddof={options.ddof}. The most in any is "
+            f"{n_obs.max(initial=0)}. Lower min_periods or n_components, widen the window, or "
+            "drop the variables with the most gaps."
         )
     if windows.decay is not None:
         # The oldest rows weigh nothing in float64 and were skipped, but they count.
@@ -158,7 +153,7 @@ def steady_signs(models: Model, series: Array, reported: Array) -> None:
             pair = vectors[fitted[span]], vectors[fitted[before[span]]]
             against[span] = agreeing_signs(*pair)[:, 0] < 0
         against &= ~first
-        turns = np.cumsum(against & leads)
+        turns = np.cumsum(against & leads, dtype=np.int64)
         turns -= np.maximum.accumulate(turns * first)
         signs = np.ones((len(vectors), 1))
         signs[fitted[(turns + (against & ~leads)) % 2 == 1]] = -1.0

@@ -3,20 +3,21 @@
 import re
 from collections import Counter
 from collections.abc import Hashable
+from datetime import timedelta
 from decimal import Decimal
 from functools import partial
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pca_accessor.blocks.arrays import Array, Rows
+from pca_accessor.blocks.checks import check_spread
 from pca_accessor.blocks.matrix import Computed, Panel
 
 _SAMPLE = 400
 _LARGE = 2**17
-_NUMBER_TYPES = (Real, Decimal, np.bool_)
 _CURRENCY = r"(?:[$€£¥₹]|[A-Z]{1,2}\$|(?:CHF|EUR|USD|GBP)\s?)"
 _NUMBER_AS_TEXT = re.compile(
     rf"""['(<>~≤≥]?\s?[-+\u2212]?{_CURRENCY}?\s?[-+\u2212(]?
@@ -58,6 +59,8 @@ def read_column(values: Any, name: Hashable) -> Panel | str:
     native = getattr(values.dtype, "numpy_dtype", np.dtype(object))
     if native.kind != "O" and not values.isna().any():
         return np.asarray(values.to_numpy(dtype=native))[:, None]
+    if native.kind in "iu" and len(known := pd.Series(values, copy=False).dropna()):
+        check_spread(int(known.min()), int(known.max()), name)
     if len(values) < _LARGE or native.kind == "O":
         return _as_floats(values, slice(None), slice(None))
     return Computed((len(values), 1), partial(_as_floats, values))
@@ -69,22 +72,26 @@ def _as_floats(values: Any, rows: Rows, columns: slice) -> Array:
 
 def _read_objects(values: Any, name: Hashable) -> Array | str:
     sample = _without_gaps(values[:: max(len(values) // _SAMPLE, 1)])
-    if all(isinstance(value, _NUMBER_TYPES) for value in sample):
+    if all(_is_number(type(value)) for value in sample):
         objects = np.asarray(values, dtype=object)
         missing = pd.isna(objects)
         types = set(map(type, objects[~missing]))
-        if types == {int} and not missing.any():
-            exact = np.array(objects.tolist())
-            if exact.dtype.kind in "iu":
-                return exact[:, None]
-        if all(issubclass(each, _NUMBER_TYPES) for each in types):
+        if all(map(_is_number, types)):
+            if types and all(issubclass(each, Integral) for each in types):
+                check_spread(int(objects[~missing].min()), int(objects[~missing].max()), name)
             return np.where(missing, np.nan, objects).astype(float)[:, None]
         sample = list(objects[~missing])
     if any(isinstance(value, complex | np.complexfloating) for value in sample):
         reason_by_dtype(np.dtype(complex), name)
     _refuse_numbers_as_text(sample, values, name)
-    dated = hasattr(sample[0], "strftime") or hasattr(sample[0], "total_seconds")
+    dated = hasattr(sample[0], "strftime") or isinstance(
+        sample[0], timedelta | np.timedelta64 | np.datetime64
+    )
     return "time" if dated else "text"
+
+
+def _is_number(kind: type) -> bool:
+    return kind is not np.timedelta64 and issubclass(kind, Real | Decimal | np.bool_)
 
 
 def _without_gaps(values: Any) -> list[Any]:
@@ -119,4 +126,4 @@ def _as_text(value: Any) -> str:
         return value.decode("latin-1").strip()
     if isinstance(value, str):
         return value.strip()
-    return "0" if isinstance(value, _NUMBER_TYPES) else "other"
+    return "0" if _is_number(type(value)) else "other"

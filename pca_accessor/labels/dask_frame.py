@@ -2,8 +2,11 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
+import dask
+import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -11,16 +14,10 @@ import pandas as pd
 from pca_accessor.blocks.arrays import Array, MaybeLazy
 from pca_accessor.blocks.chunked import Chunked
 from pca_accessor.blocks.errors import InfiniteValueError
+from pca_accessor.labels import hosts
 from pca_accessor.labels.columns import read_column, reason_by_dtype
 from pca_accessor.labels.frame import FrameLayout, no_variables, read_matching
-from pca_accessor.labels.layout import (
-    ROWS,
-    VARIABLES,
-    Axis,
-    Labelled,
-    Table,
-    require_labels,
-)
+from pca_accessor.labels.layout import ROWS, Axis, Labelled, Table, require_labels
 from pca_accessor.labels.weights import check_row_weights
 
 
@@ -28,36 +25,37 @@ from pca_accessor.labels.weights import check_row_weights
 class DaskFrameLayout(FrameLayout):
     """`context` is the dask DataFrame, and `index` is empty: rows stay in partitions."""
 
+    #: Delayed partitions. dask's optimizer would cut the frame anew for each use, but
+    #: values and their index have to come from the same ones.
+    partitions: Sequence[Any] = ()
+
     def label(
         self, values: MaybeLazy, axes: Sequence[Axis], name: str, units: bool = False
     ) -> Labelled:
         """Return a lazy table for per-row values, and a pandas one for the rest."""
         if axes[0] is not ROWS:
             return super().label(values, axes, name, units)
-        columns = None
-        if len(axes) > 1:
-            columns = self.columns if axes[1] is VARIABLES else axes[1]
-        meta = pd.DataFrame(index=self.index, columns=columns, dtype=float)
-        parts = values if len(axes) > 1 else values[:, None]
-        table = dd.from_dask_array(parts, index=self.context.index)  # type: ignore[attr-defined]
-        if columns is None:
-            return table[0].rename(name)
-        return table.map_partitions(_with_columns, columns, meta=meta)
+        return self._lazy(values, partial(_label_part, self.columns, axes, name, None))
 
     def row_report(
-        self,
-        values: MaybeLazy,
-        columns: pd.Index,
-        finish: Callable[[Any], pd.DataFrame],
+        self, values: MaybeLazy, columns: pd.Index, finish: Callable[[Any], pd.DataFrame]
     ) -> Any:
         """Return a lazy table, since it has a line for each row."""
-        meta = finish(pd.DataFrame(index=self.index, columns=columns, dtype=float))
-        return self.label(values, [ROWS, columns], "").map_partitions(finish, meta=meta)
+        return self._lazy(values, partial(_label_part, self.columns, [ROWS, columns], "", finish))
+
+    def _lazy(self, values: MaybeLazy, label: Callable[[Array, Any], Any]) -> Any:
+        chunks = values.to_delayed(optimize_graph=False).ravel()
+        parts = list(map(dask.delayed(label), chunks, self.partitions))
+        meta = label(np.zeros((0, *values.shape[1:])), pd.DataFrame(index=self.index))
+        divisions = self.context.divisions
+        known = self.context.known_divisions and len(divisions) == len(parts) + 1
+        return dd.from_delayed(parts, meta, divisions if known else None, verify_meta=False)
 
     @property
     def row_index(self) -> pd.Index:
         """The whole index, which has to be computed."""
-        index: pd.Index = self.context.index.compute()
+        first, *others = dask.compute(*(part.index for part in self.partitions))
+        index: pd.Index = first.append(others)
         return index
 
     def in_memory(self) -> FrameLayout:
@@ -67,7 +65,7 @@ class DaskFrameLayout(FrameLayout):
     def row_values(self, key: Any) -> "pd.Series[Any]":
         """Compute one column."""
         if isinstance(key, Hashable) and key in self.context.columns:
-            column: pd.Series[Any] = self.context[key].compute()
+            column: pd.Series[Any] = pd.concat(dask.compute(*(p[key] for p in self.partitions)))
             return column
         return FrameLayout(self.row_index, self.columns).row_values(key)
 
@@ -82,16 +80,14 @@ def read_partitions(frame: Any, weights: Any) -> Table:
     if weights is not None:
         named = isinstance(weights, str | int | tuple) and weights in frame.columns
         if not named or weights in left_out:
-            raise ValueError(
-                "For a dask DataFrame, weights must name a numeric column."
-            )
+            raise ValueError("For a dask DataFrame, weights must name a numeric column.")
         left_out[weights] = "row weights"
     columns = frame.columns[~frame.columns.isin(list(left_out))]
     if not len(columns):
         raise ValueError(no_variables(left_out))
-    layout = DaskFrameLayout(_empty_index(frame), columns, left_out, frame)
+    layout = _layout_of(frame, columns, left_out)
     everything = np.ones(len(columns), dtype=bool)
-    values = _array(frame, columns, everything, text, weights)
+    values = _array(layout, _Reader(columns, everything, text, weights))
     if weights is None:
         return Table(layout, Chunked(values))
     return Table(layout, Chunked(values[:, :-1], values[:, -1]))
@@ -100,24 +96,20 @@ def read_partitions(frame: Any, weights: Any) -> Table:
 def match_partitions(fitted: FrameLayout, frame: Any, needed: Array) -> Table:
     """Read the fitted columns from a dask DataFrame, lazily."""
     require_labels(fitted.columns[needed], frame.columns, "The new data")
-    layout = DaskFrameLayout(_empty_index(frame), fitted.columns, {}, frame)
-    return Table(layout, Chunked(_array(frame, fitted.columns, needed, [], None)))
+    layout = _layout_of(frame, fitted.columns, {})
+    return Table(layout, Chunked(_array(layout, _Reader(fitted.columns, needed, [], None))))
 
 
-def _empty_index(frame: Any) -> pd.Index:
-    index: pd.Index = dd.utils.make_meta(frame).index
-    return index
+def _layout_of(frame: Any, columns: pd.Index, left_out: dict[Hashable, str]) -> DaskFrameLayout:
+    index = dd.utils.make_meta(frame).index
+    return DaskFrameLayout(index, columns, left_out, frame, partitions=hosts.dask_partitions(frame))
 
 
-def _array(
-    frame: Any, columns: pd.Index, needed: Array, text: list[Hashable], weights: Any
-) -> MaybeLazy:
-    width = len(columns) + (weights is not None)
-    meta = pd.DataFrame(np.empty((0, width)))
-    reader = _Reader(columns, needed, text, weights)
-    return frame.map_partitions(
-        reader, meta=meta, enforce_metadata=False
-    ).to_dask_array()
+def _array(layout: DaskFrameLayout, reader: "_Reader") -> MaybeLazy:
+    shape = (np.nan, len(reader.columns) + (reader.weights is not None))
+    read = dask.delayed(reader.read)
+    chunks = [da.from_delayed(read(part), shape, float) for part in layout.partitions]
+    return da.concatenate(chunks)
 
 
 @dataclass
@@ -129,13 +121,11 @@ class _Reader:
     text: list[Hashable]
     weights: Any
 
-    def __call__(self, part: pd.DataFrame) -> pd.DataFrame:
+    def read(self, part: pd.DataFrame) -> Array:
         for name in self.text:
             column = read_column(part[name].array, name)
             if isinstance(column, np.ndarray) and not np.isnan(column).all():
-                raise ValueError(
-                    f"{name!r} holds numbers as objects. Use .astype(float)."
-                )
+                raise ValueError(f"{name!r} holds numbers as objects. Use .astype(float).")
         matrix = read_matching(part, self.columns, self.needed, "The data")
         values = matrix.read() if matrix.view is None else matrix.view
         with Table(FrameLayout(part.index, self.columns), matrix):
@@ -143,8 +133,16 @@ class _Reader:
                 raise InfiniteValueError
         if self.weights is not None:
             values = np.column_stack([values, check_row_weights(part[self.weights])])
-        return pd.DataFrame(values, copy=False)
+        return values
 
 
-def _with_columns(part: pd.DataFrame, columns: pd.Index) -> pd.DataFrame:
-    return part.set_axis(columns, axis=1)
+def _label_part(
+    columns: pd.Index,
+    axes: Sequence[Axis],
+    name: str,
+    finish: Callable[[Any], Any] | None,
+    values: Array,
+    part: pd.DataFrame,
+) -> Any:
+    labelled = FrameLayout(part.index, columns).label(values, axes, name)
+    return finish(labelled) if finish else labelled

@@ -49,9 +49,7 @@ def as_dataset(data: xr.Dataset | xr.DataArray) -> xr.Dataset:
 
 def coordinates_on(coords: xr.Dataset, dims: set[Hashable]) -> xr.Dataset:
     """Copy the coordinates that lie along no dimensions but `dims`."""
-    others = [
-        name for name, each in coords.variables.items() if not set(each.dims) <= dims
-    ]
+    others = [name for name, each in coords.variables.items() if not set(each.dims) <= dims]
     return coords.drop_vars(others).copy(deep=True)
 
 
@@ -92,9 +90,7 @@ def _as_numbers(array: xr.DataArray) -> xr.DataArray | str:
         return array
     if reason is not None and (reason != "text" or array.chunks):
         return reason
-    column = read_column(
-        array.values.ravel() if plain else pd.array(array.data), array.name
-    )
+    column = read_column(array.values.ravel() if plain else pd.array(array.data), array.name)
     if isinstance(column, str):
         return column
     values = column if isinstance(column, np.ndarray) else column.fetch(ALL, ALL)
@@ -108,9 +104,7 @@ def aligned(
     for dim, size in sizes.items():
         if dim not in array.dims:
             if size > 1:
-                raise ValueError(
-                    f"{what} lacks the dimension {dim!r}. Use the fitted grid."
-                )
+                raise ValueError(f"{what} lacks the dimension {dim!r}. Use the fitted grid.")
             array = array.expand_dims([dim])
         if dim in array.indexes and dim in coords.indexes:
             found = require_labels(
@@ -130,16 +124,12 @@ def aligned(
             if set(given.dims) != set(own.dims) or not np.allclose(
                 given.transpose(*own.dims), own, rtol=1e-6, atol=0, equal_nan=True
             ):
-                raise ValueError(
-                    f"{what}'s coordinate {name!r} differs. Use the fitted grid."
-                )
+                raise ValueError(f"{what}'s coordinate {name!r} differs. Use the fitted grid.")
     return array
 
 
 def read_fields(
-    arrays: Sequence[xr.DataArray | None],
-    fields: Sequence[Field],
-    samples: Mapping[Hashable, int],
+    arrays: Sequence[xr.DataArray | None], fields: Sequence[Field], samples: Mapping[Hashable, int]
 ) -> Matrix:
     """Set the fields side by side. One that is None reads as gaps."""
     n, shaped = prod(samples.values()), []
@@ -154,12 +144,8 @@ def read_fields(
         variable = numbers.variable.transpose(*dims)
         shaped.append(variable.data if variable.chunks else variable.to_numpy())
     if not all(prod(field.features.values()) for field in fields):
-        raise ValueError(
-            "A dimension has length zero, so there are no variables. Select some."
-        )
-    checks = [
-        partial(check_integers, name=partial(_name_of, field)) for field in fields
-    ]
+        raise ValueError("A dimension has length zero, so there are no variables. Select some.")
+    checks = [partial(check_integers, name=partial(_name_of, field)) for field in fields]
     if all(isinstance(values, np.ndarray) for values in shaped):
         return InMemory(
             [
@@ -193,17 +179,11 @@ def _panels(values: Array, n_samples: int) -> list[Array]:
     """Reshape to two dimensions; in several views, if one would copy a large array."""
     steps = [
         (size, stride)
-        for size, stride in zip(
-            values.shape[n_samples:], values.strides[n_samples:], strict=True
-        )
+        for size, stride in zip(values.shape[n_samples:], values.strides[n_samples:], strict=True)
         if size > 1
     ]
     merges = all(outer[1] == inner[0] * inner[1] for outer, inner in pairwise(steps))
     if merges or values.size < BLOCK_SIZE // 8:
-        return [
-            values.reshape(
-                prod(values.shape[:n_samples]), prod(values.shape[n_samples:])
-            )
-        ]
+        return [values.reshape(prod(values.shape[:n_samples]), prod(values.shape[n_samples:]))]
     parts = np.moveaxis(values, n_samples, 0)
     return [panel for part in parts for panel in _panels(part, n_samples)]

@@ -51,9 +51,7 @@ class FrameLayout(Layout):
             return pd.Series(values, indexes[0], name=name, copy=False)
         if len(indexes) > 2:
             values = values.reshape(-1, values.shape[-1])
-        return pd.DataFrame(
-            values, reduce(product_index, indexes[:-1]), indexes[-1], copy=False
-        )
+        return pd.DataFrame(values, reduce(product_index, indexes[:-1]), indexes[-1], copy=False)
 
     def label_data(self, values: MaybeLazy) -> Labelled:
         """Return a DataFrame with the input's labels and attrs."""
@@ -115,12 +113,8 @@ class FrameLayout(Layout):
 
     def match_rows(self, other: Any) -> tuple[Table, Array]:
         """Read a Series or another frame, whose rows are matched by label."""
-        other = (
-            other.to_frame() if isinstance(other, pd.Series) else _require_frame(other)
-        )
-        return read_frame(other), find_labels(
-            other.index, self.row_index, "The fitted index"
-        )
+        other = other.to_frame() if isinstance(other, pd.Series) else _require_frame(other)
+        return read_frame(other), find_labels(other.index, self.row_index, "The fitted index")
 
     def row_values(self, key: Any) -> "pd.Series[Any]":
         """Return a column, an index level, or an array matched to the rows."""
@@ -133,19 +127,13 @@ class FrameLayout(Layout):
                 raise ValueError(f"Give one value for each of the {len(index):,} rows.")
             return pd.Series(key, index)
         if not isinstance(key, Hashable):
-            raise TypeError(
-                f"Give a column name or a Series, not {type(key).__name__}."
-            )
+            raise TypeError(f"Give a column name or a Series, not {type(key).__name__}.")
         if self.context is not None and key in self.context.columns:
             column: pd.Series[Any] = self.context[key]
             return column
         if key in index.names:
             return index.get_level_values(index.names.index(key)).to_series(index)
-        hint = (
-            "A saved result holds no data, so pass"
-            if self.context is None
-            else "Or pass"
-        )
+        hint = "A saved result holds no data, so pass" if self.context is None else "Or pass"
         raise ValueError(f"There is no column {key!r} in the data. {hint} a Series.")
 
 
@@ -179,9 +167,7 @@ def read_frame(
     _require_unique(labels)
     positions = np.arange(len(labels))
     if columns is not None:
-        positions = np.array(
-            [labels.get_loc(label) for label in dict.fromkeys(columns)], int
-        )
+        positions = np.array([labels.get_loc(label) for label in dict.fromkeys(columns)], int)
     left_out = {key: why for key, why in (reserved or {}).items() if key in labels}
     for label in left_out:
         positions = positions[positions != labels.get_loc(label)]
@@ -198,9 +184,7 @@ def read_frame(
     return Table(layout, InMemory(panels))
 
 
-def read_matching(
-    frame: pd.DataFrame, wanted: pd.Index, needed: Array, what: str
-) -> InMemory:
+def read_matching(frame: pd.DataFrame, wanted: pd.Index, needed: Array, what: str) -> InMemory:
     """Read the `wanted` columns. One that is not `needed` and not there reads as gaps."""
     if not frame.columns.is_unique:
         frame = frame.loc[:, frame.columns.isin(wanted)]
@@ -215,9 +199,7 @@ def read_matching(
         found, reasons = _panels(frame, positions[run])
         if reasons:
             names = listing(frame.columns[list(reasons)])
-            raise ValueError(
-                f"{what} has no numbers in {names}. Convert with pd.to_numeric."
-            )
+            raise ValueError(f"{what} has no numbers in {names}. Convert with pd.to_numeric.")
         panels += found
     return InMemory(panels)
 
@@ -233,9 +215,7 @@ def no_variables(left_out: dict[Hashable, str]) -> str:
     )
 
 
-def _panels(
-    frame: pd.DataFrame, positions: Array
-) -> tuple[list[Panel], dict[int, str]]:
+def _panels(frame: pd.DataFrame, positions: Array) -> tuple[list[Panel], dict[int, str]]:
     """Return views of the numeric columns among `positions`, and why others are not."""
     panels: list[Panel] = []
     reasons: dict[int, str] = {}
@@ -256,14 +236,10 @@ def _panels(
         array = arrays[number]
         if isinstance(array, np.ndarray) and (kind := array.dtype.kind) in "fiub":
             panel = array[first : first + run.stop - run.start].T
-            panels.append(
-                panel if kind == "f" else check_integers(panel, partial(name, run))
-            )
+            panels.append(panel if kind == "f" else check_integers(panel, partial(name, run)))
             continue
         for i in range(run.stop - run.start):
-            column = read_column(
-                array[first + i] if array.ndim == 2 else array, name(run, i)
-            )
+            column = read_column(array[first + i] if array.ndim == 2 else array, name(run, i))
             if isinstance(column, str):
                 reasons[int(positions[run.start + i])] = column
             else:
@@ -273,6 +249,8 @@ def _panels(
 
 
 def _require_frame(data: Any) -> pd.DataFrame:
+    if is_dask_frame(data):
+        raise ValueError("This cannot run on a dask DataFrame. Call .compute() on it first.")
     if not isinstance(data, pd.DataFrame):
         raise TypeError(
             f"This result was fitted on a DataFrame, so it needs one, not "
@@ -292,15 +270,10 @@ def _require_unique(columns: pd.Index) -> None:
 def product_index(outer: pd.Index, inner: pd.Index) -> pd.Index:
     """Pair every outer label with every inner one, keeping all their levels."""
     left, right = (
-        index
-        if isinstance(index, pd.MultiIndex)
-        else pd.MultiIndex.from_arrays([index])
+        index if isinstance(index, pd.MultiIndex) else pd.MultiIndex.from_arrays([index])
         for index in (outer, inner)
     )
-    return pd.MultiIndex(
-        [*left.levels, *right.levels],
-        [np.repeat(codes, len(right)) for codes in left.codes]
-        + [np.tile(codes, len(left)) for codes in right.codes],
-        names=[*left.names, *right.names],
-        verify_integrity=False,
-    )
+    levels: Any = [*left.levels, *right.levels]
+    codes: Any = [np.repeat(each, len(right)) for each in left.codes]
+    codes += [np.tile(each, len(left)) for each in right.codes]
+    return pd.MultiIndex(levels, codes, names=[*left.names, *right.names], verify_integrity=False)

@@ -80,9 +80,7 @@ class GridLayout(Layout):
         """Return the values with the input's type, dimensions, names and attrs."""
         arrays = {}
         for field, span in self.spans():
-            array = self._array(values[:, span], [ROWS, VARIABLES], field).rename(
-                field.name
-            )
+            array = self._array(values[:, span], [ROWS, VARIABLES], field).rename(field.name)
             if set(array.dims) == set(field.dims):
                 array = array.transpose(*field.dims, transpose_coords=False)
             arrays[field.name] = array.assign_attrs(deepcopy(field.attrs))
@@ -97,9 +95,7 @@ class GridLayout(Layout):
             taken |= {*self.samples, *self.coords.coords}
         return f"pca_{name}" if name in taken else name
 
-    def _array(
-        self, values: MaybeLazy, axes: Sequence[Axis], field: Field | None
-    ) -> xr.DataArray:
+    def _array(self, values: MaybeLazy, axes: Sequence[Axis], field: Field | None) -> xr.DataArray:
         sizes: dict[Hashable, int] = {}
         added: dict[Hashable, pd.Index] = {}
         for axis in axes:
@@ -111,41 +107,34 @@ class GridLayout(Layout):
                 sizes |= field.features if field and axis is VARIABLES else self.samples
         shaped = values.reshape(tuple(sizes.values()))
         own = coordinates_on(self.coords, set(sizes) - set(added))
-        clashing = [name for index in added.values() for name in index.names]
+        clashing = [
+            *added,
+            *(name for each in added.values() if each.nlevels > 1 for name in each.names),
+        ]
         own = own.drop_vars(clashing, errors="ignore")
         array = xr.DataArray(shaped, own.coords, tuple(sizes))
         if field is not None:
             # The new dimensions stand where the sample dimensions stood.
-            at = next(
-                (i for i, d in enumerate(field.dims) if d not in field.features), 0
-            )
+            at = next((i for i, d in enumerate(field.dims) if d not in field.features), 0)
             features = list(field.features)
-            array = array.transpose(
-                *features[:at], ..., *features[at:], transpose_coords=False
-            )
+            array = array.transpose(*features[:at], ..., *features[at:], transpose_coords=False)
         for dim, index in added.items():
             if isinstance(index, pd.MultiIndex):
                 levels = xr.Coordinates.from_pandas_multiindex(index, dim)
-                array = array.assign_coords(levels).unstack(dim)
+                array = array.assign_coords(levels).unstack([dim])
             else:
                 array = array.assign_coords({dim: _storable(index)})
         return array
 
     def _index(self, sizes: Mapping[Hashable, int]) -> pd.Index:
         indexes = [
-            self.coords.indexes[d]
-            if d in self.coords.indexes
-            else pd.RangeIndex(n, name=d)
+            self.coords.indexes[d] if d in self.coords.indexes else pd.RangeIndex(n, name=d)
             for d, n in sizes.items()
         ]
         if len(indexes) == 1:
             return pd.Index.view(indexes[0])
         flat = [index.to_flat_index() for index in indexes]
-        return (
-            pd.MultiIndex.from_product(flat, names=list(sizes))
-            if flat
-            else pd.RangeIndex(1)
-        )
+        return pd.MultiIndex.from_product(flat, names=list(sizes)) if flat else pd.RangeIndex(1)
 
     @property
     def row_index(self) -> pd.Index:
@@ -172,9 +161,7 @@ class GridLayout(Layout):
             parts = [
                 [
                     f"{dim}={value}"
-                    for value in self._index({dim: size})[at]
-                    .to_flat_index()
-                    .astype(str)
+                    for value in self._index({dim: size})[at].to_flat_index().astype(str)
                 ]
                 for (dim, size), at in zip(field.features.items(), places, strict=True)
             ]
@@ -190,11 +177,7 @@ class GridLayout(Layout):
     def locate(self, label: Any) -> int:
         """Find a cell from a dict of coordinates, a data variable's name, or both."""
         name, place = None, label
-        if (
-            isinstance(label, tuple)
-            and len(label) == 2
-            and isinstance(label[1], Mapping)
-        ):
+        if isinstance(label, tuple) and len(label) == 2 and isinstance(label[1], Mapping):
             name, place = label
         elif not isinstance(label, Mapping):
             return locate_label(self.variable_index, label, "variables")
@@ -202,10 +185,7 @@ class GridLayout(Layout):
             sizes = field.features
             long = {dim for dim, size in sizes.items() if size > 1}
             if name in (None, field.name) and long <= set(place) <= set(sizes):
-                at = [
-                    _nearest(self._index({d: n}), place.get(d))
-                    for d, n in sizes.items()
-                ]
+                at = [_nearest(self._index({d: n}), place.get(d)) for d, n in sizes.items()]
                 return int(span.start + np.ravel_multi_index(at, tuple(sizes.values())))
         raise UnknownLabelError(
             f"{label!r} does not pick out one cell. Give a dict with a value for each of "
@@ -218,23 +198,17 @@ class GridLayout(Layout):
 
         def take(data: xr.Dataset, dim: Hashable) -> xr.Dataset:
             if len(samples) > 1:
-                bare = {
-                    d: np.arange(n) for d, n in samples.items() if d not in data.coords
-                }
+                bare = {d: np.arange(n) for d, n in samples.items() if d not in data.coords}
                 data = data.assign_coords(bare).stack({dim: list(samples)})
             return data.isel({dim: positions}, missing_dims="ignore")
 
         dim = "sample" if len(samples) > 1 else next(iter(samples))
         context = self.context
         if context is not None:
-            small = [
-                k for k, v in context.data_vars.items() if set(v.dims) <= set(samples)
-            ]
+            small = [k for k, v in context.data_vars.items() if set(v.dims) <= set(samples)]
             context = take(context[small], dim)
         coords = take(self.coords, dim)
-        return replace(
-            self, samples={dim: len(positions)}, coords=coords, context=context
-        )
+        return replace(self, samples={dim: len(positions)}, coords=coords, context=context)
 
     def match(self, new: Any, needed: Array) -> Table:
         """Read the same fields, on the same grid, from another object."""
@@ -242,31 +216,19 @@ class GridLayout(Layout):
         arrays: list[xr.DataArray | None] = []
         for field, span in self.spans():
             if field.key in data.data_vars:
-                arrays.append(
-                    aligned(
-                        data[field.key], field.features, self.coords, "The new data"
-                    )
-                )
+                arrays.append(aligned(data[field.key], field.features, self.coords, "The new data"))
             elif needed[span].any():
-                raise ValueError(
-                    f"The new data lacks the data variable {field.name!r}. Add it."
-                )
+                raise ValueError(f"The new data lacks the data variable {field.name!r}. Add it.")
             else:
                 arrays.append(None)
-        given = [
-            (f, a) for f, a in zip(self.fields, arrays, strict=True) if a is not None
-        ]
+        given = [(f, a) for f, a in zip(self.fields, arrays, strict=True) if a is not None]
         field, first = given[0]
-        samples = {
-            d: size for d, size in first.sizes.items() if d not in field.features
-        }
+        samples = {d: size for d, size in first.sizes.items() if d not in field.features}
         fields = [
             replace(f, dims=a.dims, attrs=dict(a.attrs)) if a is not None else f
             for f, a in zip(self.fields, arrays, strict=True)
         ]
-        layout = replace(
-            self._with_samples(samples, first), fields=fields, attrs=dict(data.attrs)
-        )
+        layout = replace(self._with_samples(samples, first), fields=fields, attrs=dict(data.attrs))
         return Table(layout, read_fields(arrays, fields, samples))
 
     def _dataset_of(self, new: Any) -> xr.Dataset:
@@ -283,67 +245,54 @@ class GridLayout(Layout):
         rows = coordinates_on(source.coords.to_dataset(), set(samples))
         grid = coordinates_on(self.coords, set(self.features))
         rows = rows.drop_vars([k for k in rows.coords if k in grid and grid[k].ndim])
-        return replace(
-            self, samples=samples, coords=grid.assign_coords(rows.coords), context=None
-        )
+        return replace(self, samples=samples, coords=grid.assign_coords(rows.coords), context=None)
 
     def match_scores(self, scores: Any, components: pd.Index) -> Table:
         """Read a DataArray of scores."""
         dim = self.dimension_for(components.name)
         if not isinstance(scores, xr.DataArray) or dim not in scores.indexes:
             raise TypeError(f"Scores must be a DataArray with the coordinate {dim!r}.")
-        scores = scores.isel(
-            {dim: require_labels(components, scores.indexes[dim], "scores")}
-        )
+        scores = scores.isel({dim: require_labels(components, scores.indexes[dim], "scores")})
         samples = {d: size for d, size in scores.sizes.items() if d != dim}
         field = Field("scores", scores.dims, {dim: len(components)}, {})
-        return Table(
-            self._with_samples(samples, scores), read_fields([scores], [field], samples)
-        )
+        return Table(self._with_samples(samples, scores), read_fields([scores], [field], samples))
 
     def match_rows(self, other: Any) -> tuple[Table, Array]:
         """Read other fields along the same sample dimensions."""
         if isinstance(other, pd.Series | pd.DataFrame) and len(self.samples) == 1:
-            other = other.rename_axis(index=list(self.samples)).to_xarray()
+            other = self._from_pandas(other)
         if not isinstance(other, xr.Dataset | xr.DataArray):
-            raise TypeError(
-                f"Give a Dataset or a DataArray, not {type(other).__name__}."
-            )
+            raise TypeError(f"Give a Dataset or a DataArray, not {type(other).__name__}.")
+        if not set(self.samples) <= set(other.dims):
+            raise ValueError(f"The other data must lie along {listing(self.samples)} too.")
         table = read_grid(other, list(self.samples))
         rows = np.zeros((), dtype=int)
         for dim, size in self.samples.items():
             found = np.arange(size)
             if dim in other.indexes and dim in self.coords.indexes:
-                found = find_labels(
-                    other.indexes[dim], self.coords.indexes[dim], repr(dim)
-                )
+                found = find_labels(other.indexes[dim], self.coords.indexes[dim], repr(dim))
             elif other.sizes[dim] != size:
-                raise ValueError(
-                    f"{dim!r} has no labels to match, so it needs {size} steps."
-                )
+                raise ValueError(f"{dim!r} has no labels to match, so it needs {size} steps.")
             before = rows[..., None]
             rows = np.where((before < 0) | (found < 0), -1, before * size + found)
         return table, rows.ravel()
 
+    def _from_pandas(self, data: Any) -> Any:
+        return data.rename_axis(index=list(self.samples)).to_xarray()
+
     def row_values(self, key: Any) -> "pd.Series[Any]":
         """Return a coordinate, a data variable, or a DataArray matched to the rows."""
         if isinstance(key, pd.Series) and len(self.samples) == 1:
-            key = key.rename_axis(index=list(self.samples)).to_xarray()
-        elif isinstance(key, np.ndarray | list) and np.shape(key) == (
-            *self.samples.values(),
-        ):
+            key = self._from_pandas(key)
+        elif isinstance(key, np.ndarray | list) and np.shape(key) == (*self.samples.values(),):
             key = xr.DataArray(key, dims=list(self.samples))
         elif isinstance(key, Hashable):
             try:
                 key = (self.coords if self.context is None else self.context)[key]
             except KeyError:
-                raise ValueError(
-                    f"There is no {key!r} in the data. Pass a DataArray."
-                ) from None
+                raise ValueError(f"There is no {key!r} in the data. Pass a DataArray.") from None
         if not isinstance(key, xr.DataArray):
-            raise TypeError(
-                f"Give a name or a DataArray along {listing(self.samples)}."
-            )
+            raise TypeError(f"Give a name or a DataArray along {listing(self.samples)}.")
         if beyond := [dim for dim in key.dims if dim not in self.samples]:
             raise ValueError(
                 f"Values for rows must lie along {listing(self.samples)}, but these lie along "
@@ -356,9 +305,7 @@ class GridLayout(Layout):
 
 
 def read_grid(
-    data: xr.Dataset | xr.DataArray,
-    dim: Any,
-    reserved: dict[Hashable, str] | None = None,
+    data: xr.Dataset | xr.DataArray, dim: Any, reserved: dict[Hashable, str] | None = None
 ) -> Table:
     """Read the numeric fields along the sample dimensions, except those `reserved`."""
     dataset = as_dataset(data)
@@ -378,23 +325,21 @@ def read_grid(
     ]
     coords = dataset.coords.to_dataset().copy(deep=True)
     attrs = {} if is_array else deepcopy(dataset.attrs)
-    layout = GridLayout(
-        samples, fields, coords, attrs, is_array, left_out, dataset.copy()
-    )
+    layout = GridLayout(samples, fields, coords, attrs, is_array, left_out, dataset.copy())
     return Table(layout, read_fields(arrays, fields, samples))
 
 
 def _sample_dimensions(data: xr.Dataset, dim: Any) -> list[Hashable]:
     dims = list(data.sizes)
+    if not dims:
+        raise ValueError("The data has no dimensions, so there are no samples to analyse.")
     if dim is None:
         if len(dims) == 1 or "time" in dims:
             return dims if len(dims) == 1 else ["time"]
         raise ValueError(f"Say which of {listing(dims)} holds the samples, with dim=.")
-    chosen = list(dim) if isinstance(dim, list | tuple) and dim not in dims else [dim]
+    chosen = list(dim) if isinstance(dim, list | tuple | set) and dim not in dims else [dim]
     if not chosen or len(set(chosen)) < len(chosen) or not set(chosen) <= set(dims):
-        raise ValueError(
-            f"dim={dim!r} must name one or more of {listing(dims)}, once each."
-        )
+        raise ValueError(f"dim={dim!r} must name one or more of {listing(dims)}, once each.")
     return chosen
 
 
@@ -409,6 +354,6 @@ def _nearest(index: pd.Index, value: Any) -> int:
         return 0
     if index.dtype.kind == "f" and isinstance(value, int | float | np.number):
         distances = np.abs(index.to_numpy() - value)
-        if distances.min() <= np.abs(np.diff(index)).max(initial=1e-6 * abs(value)):
+        if distances.min() <= np.abs(np.diff(index)).max(initial=1e-6 * abs(float(value))):
             return int(distances.argmin())
     return locate_label(index, value, f"values of {index.name!r}")

@@ -1,4 +1,4 @@
-"""Every private attribute of pandas and xarray that this library reads.
+"""Every private attribute of pandas, xarray and dask that this library reads.
 
 `tests/test_hosts.py` says what each must do, and fails first when a host changes.
 """
@@ -46,9 +46,7 @@ def selected_columns(host: Any, dropped: Any = ()) -> list[Hashable] | None:
     if not isinstance(host.obj, pd.DataFrame) or not pd.api.types.is_list_like(
         [] if host._selection is None else host._selection
     ):
-        raise TypeError(
-            "PCA needs several columns. Select them with a list: [['a', 'b']]."
-        )
+        raise TypeError("PCA needs several columns. Select them with a list: [['a', 'b']].")
     if host._selection is None and not len(dropped):
         return None
     chosen = host.obj.columns if host._selection is None else host._selection
@@ -74,9 +72,14 @@ def pandas_groups(grouped: Any) -> tuple[pd.DataFrame, Any, Array, pd.Index]:
 def xarray_groups(grouped: Any) -> tuple[Any, list[Hashable], xr.DataArray, pd.Index]:
     """Return the grouped object, the keys' names, the codes and the group labels."""
     groupers = grouped.groupers
-    levels = [grouper.full_index.rename(grouper.name) for grouper in groupers]
-    labels = levels[0] if len(levels) == 1 else pd.MultiIndex.from_product(levels)
     keys = [grouper.group.name for grouper in groupers]
+    # resample hides its key behind a private name.
+    names = [
+        grouper.codes.dims[0] if str(grouper.name).startswith("__") else grouper.name
+        for grouper in groupers
+    ]
+    levels = [each.full_index.rename(name) for each, name in zip(groupers, names, strict=True)]
+    labels = levels[0] if len(levels) == 1 else pd.MultiIndex.from_product(levels)
     return grouped._original_obj, keys, grouped.encoded.codes, labels
 
 
@@ -101,35 +104,44 @@ class PandasWindows:
 def pandas_windows(window: Any) -> PandasWindows:
     """Take a rolling, expanding or exponential window apart."""
     on = window.on
-    columns = selected_columns(
-        window, [] if on is None or isinstance(on, pd.Index) else [on]
-    )
+    columns = selected_columns(window, [] if on is None or isinstance(on, pd.Index) else [on])
     frame, order, sizes = window.obj, None, np.array([len(window.obj)])
-    keys = []
+    indexer, members = window._get_window_indexer(), {}
     if (grouper := getattr(window, "_grouper", None)) is not None and len(frame):
-        keys = list(grouper.indices)
-        groups = [np.asarray(rows, dtype=np.intp) for rows in grouper.indices.values()]
-        order, sizes = np.concatenate(groups), np.array([len(rows) for rows in groups])
+        # pandas' own bounds fail on a category without rows.
+        members = {key: rows for key, rows in grouper.indices.items() if len(rows)}
+        if not members:
+            raise ValueError("No row has a group: every key is missing.")
+        indexer.groupby_indices = members
+        order = np.concatenate(list(members.values())).astype(np.intp)
+        sizes = np.array([len(rows) for rows in members.values()], dtype=np.intp)
         if (restore := _input_order(grouper)) is not None:
             frame, order = frame.take(restore), np.argsort(restore)[order]
-    indexer = window._get_window_indexer()
-    min_periods = (
-        indexer.window_size if window.min_periods is None else window.min_periods
-    )
+    keys = list(members)
+    min_periods = indexer.window_size if window.min_periods is None else window.min_periods
     com = times = None
     if isinstance(window, _typing.ExponentialMovingWindow):
         exponential: Any = window
         com = float(exponential._com)
         if exponential.times is not None:
             times = np.concatenate([[0.0], np.cumsum(exponential._deltas)])
-        starts, stops = (
-            np.repeat(sizes.cumsum() - sizes, sizes),
-            np.arange(sizes.sum()) + 1,
-        )
+        starts, stops = (np.repeat(sizes.cumsum() - sizes, sizes), np.arange(sizes.sum()) + 1)
     else:
         starts, stops = indexer.get_window_bounds(
             int(sizes.sum()), min_periods, window.center, window.closed, None
         )
-    return PandasWindows(
-        frame, columns, starts, stops, min_periods, order, sizes, keys, com, times
-    )
+    return PandasWindows(frame, columns, starts, stops, min_periods, order, sizes, keys, com, times)
+
+
+def dask_partitions(frame: Any) -> list[Any]:
+    """Return a dask DataFrame's partitions as delayed objects that arrays can build on."""
+    from dask.delayed import Delayed
+
+    parts = frame.to_delayed()
+    # `loc` leaves aliases that misname themselves, which the array optimizer then loses.
+    # A bare key is an alias too, and has no name to get wrong.
+    graph = {
+        key: getattr(task.target, "key", task.target) if hasattr(task, "target") else task
+        for key, task in dict(parts[0].dask).items()
+    }
+    return [Delayed(part.key, graph) for part in parts]

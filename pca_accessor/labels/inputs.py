@@ -48,6 +48,7 @@ def read_table(
     keys: Sequence[Hashable] = (),
 ) -> Table:
     """Read a frame, Dataset or DataArray, with its row weights."""
+    _refuse_dask_groups(data)
     reserved = dict.fromkeys(keys, "group key")
     if weights is not None and isinstance(weights, str | int | tuple | np.generic):
         reserved[weights] = "row weights"
@@ -59,9 +60,7 @@ def read_table(
             f"{type(data).__name__}. Wrap an array with pd.DataFrame(array)."
         )
     elif dim is not None:
-        raise TypeError(
-            f"dim={dim!r} is for xarray. A DataFrame's samples are its rows."
-        )
+        raise TypeError(f"dim={dim!r} is for xarray. A DataFrame's samples are its rows.")
     elif isinstance(data, pd.DataFrame):
         table = read_frame(data, columns, reserved)
     else:
@@ -80,6 +79,8 @@ def read_groups(grouped: Any, weights: Any, dim: Any) -> tuple[Table, Groups]:
         return read_table(frame, weights, dim, columns), Groups(codes, labels)
     _require_groups(grouped)
     data, keys, placed, labels = hosts.xarray_groups(grouped)
+    if not set(placed.dims) <= set(data.dims):
+        raise ValueError("Overlapping groups are not supported. Fit each selection on its own.")
     if dim is None and ("time" in placed.dims or "time" not in data.dims):
         dim = list(placed.dims)
     table = read_table(data, weights, dim, keys=keys)
@@ -97,7 +98,16 @@ def match_groups(layout: Layout, grouped: Any, needed: Array) -> tuple[Table, Gr
     return table, Groups(_row_codes(table.layout, placed), labels)
 
 
+def _refuse_dask_groups(data: Any) -> None:
+    if is_dask_frame(getattr(data, "__dict__", {}).get("obj")):
+        raise ValueError(
+            "Groups and windows of a dask DataFrame cannot run in chunks. Call .compute() "
+            "first, or group a chunked xarray Dataset."
+        )
+
+
 def _require_groups(grouped: Any) -> None:
+    _refuse_dask_groups(grouped)
     if not isinstance(grouped, GROUPS):
         raise TypeError(
             f"This needs grouped data, such as df.groupby(key), not {type(grouped).__name__}."
@@ -111,7 +121,7 @@ def _row_codes(layout: Layout, codes: xr.DataArray) -> Array:
             f"The groups lie along {listing(beyond)}, but the samples along "
             f"{listing(layout.samples)}. Group by a key on the sample dimensions, or set dim=."
         )
-    return codes.variable.set_dims(layout.samples).to_numpy().astype(np.intp).ravel()
+    return np.array(codes.variable.set_dims(layout.samples), dtype=np.intp).ravel()
 
 
 @dataclass
@@ -139,15 +149,18 @@ def read_windows(window: Any, weights: Any, dim: Any) -> WindowInput:
     starts = np.minimum(np.asarray(found.starts, dtype=np.intp).clip(0), stops)
     filled = stops > starts
     if any((np.diff(edge[filled]) < 0).any() for edge in (starts, stops)):
-        raise ValueError(
-            "Windows whose bounds move backward are not supported. Sort the rows."
-        )
+        raise ValueError("Windows whose bounds move backward are not supported. Sort the rows.")
     decay = None
     if found.com is not None:
         if found.com == 0:
-            raise ValueError(
-                "alpha=1 gives one row all the weight. Use a slower decay."
-            )
+            raise ValueError("alpha=1 gives one row all the weight. Use a slower decay.")
+        if found.times is not None:
+            steps = np.diff(found.times)[starts[1:] == starts[:-1]]
+            if (steps < 0).any() or (not window.adjust and (steps == 0).any()):
+                raise ValueError(
+                    "ewm needs times that never fall, and with adjust=False never repeat. Sort "
+                    "the rows, or pass adjust=True."
+                )
         decay = Decay(1 / (1 + found.com), window.adjust, window.ignore_na, found.times)
     series = np.repeat(np.arange(len(found.sizes)), found.sizes)
     windows = Windows(starts, stops, series, int(found.min_periods), found.order, decay)
@@ -157,12 +170,7 @@ def read_windows(window: Any, weights: Any, dim: Any) -> WindowInput:
 
 
 def _xarray_windows(window: Any, weights: Any, dim: Any) -> tuple[Table, Windows]:
-    if len(window.dim) > 1 or dim not in (
-        None,
-        window.dim[0],
-        window.dim,
-        (*window.dim,),
-    ):
+    if len(window.dim) > 1 or dim not in (None, window.dim[0], window.dim, (*window.dim,)):
         raise ValueError(
             "Windows roll along one dimension, which holds the samples. This call rolls along "
             f"{listing(window.dim)}, with dim={dim!r}."

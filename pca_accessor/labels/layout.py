@@ -51,10 +51,7 @@ class Layout(ABC):
         return kept.copy()
 
     def row_report(
-        self,
-        values: MaybeLazy,
-        columns: pd.Index,
-        finish: Callable[[Any], pd.DataFrame],
+        self, values: MaybeLazy, columns: pd.Index, finish: Callable[[Any], pd.DataFrame]
     ) -> pd.DataFrame:
         """Return a table with a line for each row, after `finish`."""
         return finish(pd.DataFrame(np.asarray(values), self.row_index, columns))
@@ -130,18 +127,12 @@ class Table:
         self._blas.__enter__()
         return self.matrix
 
-    def __exit__(
-        self, kind: object, error: BaseException | None, trace: object
-    ) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         self._blas.__exit__(None, None, None)
         layout = self.layout
         if isinstance(error, DataError):
-            raise ValueError(
-                error.named(layout.name_variables(error.variables))
-            ) from None
-        if isinstance(error, InfiniteValueError) and (
-            at := first_infinite(self.matrix)
-        ):
+            raise ValueError(error.named(layout.name_variables(error.variables))) from None
+        if isinstance(error, InfiniteValueError) and (at := first_infinite(self.matrix)):
             variable = layout.name_variables(np.array(at[1:]))
             place = f"Variable {variable}, in row {layout.name_row(at[0])},"
             raise ValueError(str(InfiniteValueError(place))) from None
@@ -150,15 +141,18 @@ class Table:
 def listing(labels: Iterable[Any], total: int | None = None) -> str:
     """Quote the first few labels for a message."""
     labels = list(labels)
-    shown = [
-        repr(x) if type(x) in (str, tuple) else str(x) for x in labels[:_MOST_NAMED]
-    ]
+    shown = [repr(x) if type(x) in (str, tuple) else str(x) for x in labels[:_MOST_NAMED]]
     more = (len(labels) if total is None else total) - len(shown)
     return ", ".join(shown) + (f" and {more:,} more" if more else "")
 
 
 def find_labels(wanted: pd.Index, given: pd.Index, what: str) -> Array:
     """Return the position in `given` of each wanted label, or -1."""
+    if (
+        given.nlevels > 1
+        and len({*given.names} & {*wanted.names} - {None}) == wanted.nlevels == given.nlevels
+    ):
+        given = given.reorder_levels(wanted.names)  # type: ignore[attr-defined]
     if given.equals(wanted):
         return np.arange(len(wanted))
     if not given.is_unique:
@@ -169,15 +163,7 @@ def find_labels(wanted: pd.Index, given: pd.Index, what: str) -> Array:
         )
     if given.nlevels != wanted.nlevels:
         given, wanted = given.to_flat_index(), wanted.to_flat_index()
-    elif (
-        given.nlevels > 1
-        and len({*given.names} & {*wanted.names} - {None}) == given.nlevels
-    ):
-        given = given.reorder_levels(wanted.names)  # type: ignore[attr-defined]
-    if (
-        isinstance(given, pd.IntervalIndex)
-        or given.dtype.kind == "M" != wanted.dtype.kind
-    ):
+    if isinstance(given, pd.IntervalIndex) or given.dtype.kind == "M" != wanted.dtype.kind:
         # pandas would match these loosely: by containment, or by parsing text.
         given, wanted = given.astype(object), wanted.astype(object)
     found = given.get_indexer(wanted)

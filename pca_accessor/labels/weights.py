@@ -12,14 +12,7 @@ from pca_accessor.labels.fields import Field, aligned
 from pca_accessor.labels.grid import GridLayout
 from pca_accessor.labels.layout import Layout, listing, require_labels
 
-_LATITUDE_UNITS = {
-    "degrees_north",
-    "degree_north",
-    "degree_n",
-    "degrees_n",
-    "degreen",
-    "degreesn",
-}
+_LATITUDE_UNITS = {"degrees_north", "degree_north", "degree_n", "degrees_n", "degreen", "degreesn"}
 _LATITUDE_NAMES = ("lat", "latitude")
 
 
@@ -31,13 +24,9 @@ def row_weights(layout: Layout, weights: Any) -> Array:
         matched = layout.row_values(weights)
     except (TypeError, ValueError) as error:
         advice = (
-            ""
-            if "variable_weights" in str(error)
-            else " For variables, use variable_weights=."
+            "" if "variable_weights" in str(error) else " For variables, use variable_weights=."
         )
-        raise type(error)(
-            f"The weights do not match the rows. {error}{advice}"
-        ) from None
+        raise type(error)(f"The weights do not match the rows. {error}{advice}") from None
     values = check_row_weights(matched)
     if len(values) and not values.any():
         raise ValueError("The weights are all zero. Give some rows a positive weight.")
@@ -97,13 +86,12 @@ def _one_set(layout: Layout, given: Any) -> Array:
         )
     if grid and isinstance(given, xr.DataArray):
         return np.concatenate([_on_field(grid, field, given) for field in grid.fields])
+    by_name: Any = given
     if grid and all(field.name in given for field in grid.fields):
-        return np.concatenate([_on_field(grid, f, given[f.name]) for f in grid.fields])
+        return np.concatenate([_on_field(grid, f, by_name[f.name]) for f in grid.fields])
     if grid and (isinstance(given, xr.Dataset) or len(grid.fields) > 1):
         lacking = [field.name for field in grid.fields if field.name not in given]
-        raise ValueError(
-            f"variable_weights has no entry for {listing(lacking)}. Add it."
-        )
+        raise ValueError(f"variable_weights has no entry for {listing(lacking)}. Add it.")
     series = given.to_series() if isinstance(given, xr.DataArray) else pd.Series(given)
     found = require_labels(layout.variable_index, series.index, "variable_weights")
     return _floats(series, "variable_weights")[found]
@@ -126,23 +114,14 @@ def _on_field(layout: GridLayout, field: Field, weights: Any) -> Array:
 
 def _floats(values: "pd.Series[Any]", name: str) -> Array:
     kind = pd.api.types.infer_dtype(values, skipna=True)
-    if kind not in (
-        "floating",
-        "integer",
-        "mixed-integer-float",
-        "decimal",
-        "boolean",
-        "empty",
-    ):
+    if kind not in ("floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty"):
         raise TypeError(f"{name} must be numbers, not {kind} values.")
     return values.to_numpy(dtype=float, na_value=np.nan, copy=True)
 
 
 def _cosines(latitudes: Array) -> Array:
     if (np.abs(latitudes) > 90.01).any():
-        raise ValueError(
-            "'coslat' needs latitudes from -90 to 90 degrees. Check their units."
-        )
+        raise ValueError("'coslat' needs latitudes from -90 to 90 degrees. Check their units.")
     return np.where(np.abs(latitudes) >= 90, 0.0, np.cos(np.deg2rad(latitudes)))
 
 
@@ -151,11 +130,7 @@ def _grid_latitudes(layout: GridLayout) -> Array:
     assert layout.context is not None
     data, found = layout.context, []
     for field in layout.fields:
-        near = {
-            k: v
-            for k, v in data.variables.items()
-            if set(v.dims) <= set(field.features)
-        }
+        near = {k: v for k, v in data.variables.items() if set(v.dims) <= set(field.features)}
         names: list[Hashable] = [
             name
             for name, each in near.items()
@@ -170,8 +145,9 @@ def _grid_latitudes(layout: GridLayout) -> Array:
             found.append(np.rad2deg(values) if radians else values)
         elif field.features or not layout.features:
             raise ValueError(
-                f"'coslat' found no latitude for {field.key!r}. Give it a coordinate named lat "
-                "or latitude, or with the units degrees_north, or pass the weights themselves."
+                f"'coslat' found no latitude among the features of {field.key!r}. Give it a "
+                "coordinate named lat or latitude, or with the units degrees_north, or pass the "
+                "weights themselves."
             )
         else:
             found.append(np.zeros(1))

@@ -49,7 +49,7 @@ class Covariances:
 
     @cached_property
     def _pooled_root(self) -> Array:
-        return np.linalg.qr(self._stacked, mode="r")
+        return np.asarray(np.linalg.qr(self._stacked, mode="r"))
 
     @property
     def size(self) -> int:
@@ -166,9 +166,7 @@ class Covariances:
         ratios = (variances.T * shares) @ inverses
         # Between tied components the model's curvature vanishes, but not the data's.
         curvature = np.maximum(ratios + ratios.T - 2, 1 / self.dof.sum())
-        noise = (
-            8 * EPSILON * (self._deviations @ np.abs(basis) / np.sqrt(variances)).max()
-        )
+        noise = 8 * EPSILON * (self._deviations @ np.abs(basis) / np.sqrt(variances)).max()
         return Slope(float(shares @ logs), pull - pull.T, curvature, noise)
 
 

@@ -51,10 +51,7 @@ def minimise(
             there = evaluate(trial)
             if (
                 there.value
-                <= here.value
-                + 1e-4 * np.vdot(step, here.gradient)
-                + _SLACK
-                + here.noise
+                <= here.value + 1e-4 * np.vdot(step, here.gradient) + _SLACK + here.noise
             ):
                 break
             step /= 3
@@ -73,9 +70,7 @@ def minimise(
     return Minimum(here.value, point, False)
 
 
-def _quasi_newton_step(
-    here: Slope, history: deque[tuple[Array, Array, float]]
-) -> Array:
+def _quasi_newton_step(here: Slope, history: deque[tuple[Array, Array, float]]) -> Array:
     step = -here.gradient
     amounts = []
     for past, change, bend in reversed(history):

@@ -21,11 +21,7 @@ def block_size(count: int) -> int:
 
 
 def leading_eigenpairs(
-    multiply: Callable[[Array], Array],
-    size: int,
-    count: int,
-    max_passes: int,
-    max_basis: int,
+    multiply: Callable[[Array], Array], size: int, count: int, max_passes: int, max_basis: int
 ) -> tuple[Array, Array] | None:
     """Run block Krylov with thick restarts, on vectors held as rows.
 
@@ -55,9 +51,7 @@ def leading_eigenpairs(
         if settled[:count].all():
             return values[:count], vectors[:count]
         # Give up early where the pace of the last passes would use up the rest.
-        remaining.append(
-            np.log((errors / values[:width])[:count].max() / (_TOLERANCE / 10))
-        )
+        remaining.append(np.log((errors / values[:width])[:count].max() / (_TOLERANCE / 10)))
         pace = (remaining[-3] - remaining[-1]) / 2 if done >= 3 else np.inf
         if max_passes < PATIENT and not remaining[-1] <= pace * (max_passes - done):
             return None

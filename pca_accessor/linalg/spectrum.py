@@ -13,15 +13,7 @@ from typing import TypeAlias
 import numpy as np
 from scipy.linalg import eigh
 
-from pca_accessor.blocks.arrays import (
-    EPSILON,
-    Array,
-    Record,
-    diagonal,
-    outer,
-    reciprocal,
-    transposed,
-)
+from pca_accessor.blocks.arrays import EPSILON, Array, Record, diagonal, outer, transposed
 
 #: Eigenvalues above this share of the largest come out of `eigh` with nine digits.
 TRUSTED = 1e-6
@@ -92,20 +84,14 @@ def null_below(variances: Array, precision: Precision) -> Array:
 
 
 def decompose(
-    matrices: Array,
-    count: int,
-    share: float | None,
-    precision: Precision,
-    rescan: Rescan,
+    matrices: Array, count: int, share: float | None, precision: Precision, rescan: Rescan
 ) -> tuple[Array, Array]:
     """Return `count` eigenvalues and vectors of matrices with positive diagonals.
 
     With a `share`, only the components that explain it need to be accurate.
     """
     size = matrices.shape[-1]
-    values, vectors = leading_eigh(
-        matrices, count if _subset_pays(size, count) else size
-    )
+    values, vectors = leading_eigh(matrices, count if _subset_pays(size, count) else size)
     variances = diagonal(matrices)
     needed = np.minimum(count, precision.max_rank)
     if share is not None:
@@ -120,13 +106,9 @@ def decompose(
 
         alike = (scales.max(axis=1) < _ALIKE * scales.min(axis=1)).all()
         if alike and values.shape[1] == size:
-            better, turned = _resolve(
-                values[poor], vectors[poor], scales, own, rescan_poor
-            )
+            better, turned = _resolve(values[poor], vectors[poor], scales, own, rescan_poor)
         else:
-            better, turned = _through_correlations(
-                matrices[poor], scales, own, rescan_poor
-            )
+            better, turned = _through_correlations(matrices[poor], scales, own, rescan_poor)
         # An indefinite pairwise matrix has no root, and keeps its first answer.
         definite = better[:, 0] > 0
         values[poor[definite], :count] = better[definite, :count]
@@ -138,17 +120,13 @@ def decompose(
     return values, vectors
 
 
-def unit_root(
-    correlations: Array, precision: Precision, rescan: Rescan
-) -> tuple[Array, Array]:
+def unit_root(correlations: Array, precision: Precision, rescan: Rescan) -> tuple[Array, Array]:
     """Return accurate F with F'F = R for each correlation matrix R, and its rank.
 
     The rank is 0 for an indefinite matrix.
     """
     first = leading_eigh(correlations, correlations.shape[-1])
-    values, vectors = _resolve(
-        *first, np.sqrt(diagonal(correlations)), precision, rescan
-    )
+    values, vectors = _resolve(*first, np.sqrt(diagonal(correlations)), precision, rescan)
     return np.sqrt(values)[:, :, None] * transposed(vectors), (values > 0).sum(axis=1)
 
 
@@ -203,9 +181,7 @@ def _resolve(
     null = beyond | indefinite | (values <= np.maximum(rounding**2, noise))
     values = np.where(null, 0.0, values)
     order = np.argsort(-values, axis=1, kind="stable")
-    return np.take_along_axis(values, order, 1), np.take_along_axis(
-        vectors, order[:, None], 2
-    )
+    return np.take_along_axis(values, order, 1), np.take_along_axis(vectors, order[:, None], 2)
 
 
 def _through_correlations(

@@ -52,26 +52,20 @@ class Stepwise:
     def covariances(self, vectors: Array) -> Array:
         """Return B'S_iB for each group."""
         images = [factor @ vectors for factor in self.factors]
-        return np.stack(
-            [(each if self.rooted else vectors).T @ each for each in images]
-        )
+        return np.stack([(each if self.rooted else vectors).T @ each for each in images])
 
     def _products(self, vector: Array) -> tuple[Array, Array]:
         """Return S_i b and b'S_i b."""
         images = [factor @ vector for factor in self.factors]
         if not self.rooted:
             return np.array(images), np.array(images) @ vector
-        products = [
-            each @ root for each, root in zip(images, self.factors, strict=True)
-        ]
+        products = [each @ root for each, root in zip(images, self.factors, strict=True)]
         return np.array(products), np.array([each @ each for each in images])
 
     def _noise(self, vector: Array, variances: Array) -> Array:
         """Return the relative rounding of each group's variance along `vector`."""
         cancelled = (self.deviations @ np.abs(vector)) ** 2 / np.abs(variances)
-        return np.asarray(
-            8 * EPSILON * (np.sqrt(cancelled) if self.rooted else cancelled)
-        )
+        return np.asarray(8 * EPSILON * (np.sqrt(cancelled) if self.rooted else cancelled))
 
     def _slope(self, shares: Array, found: Array, vector: Array) -> Slope:
         images, variances = self._products(vector)

@@ -18,11 +18,10 @@ def write_archive(path: FilePath, content: Any, records: Mapping[str, type]) -> 
     """Save `content`, which is made of labels, arrays and `records`."""
     codec = Codec(records, {})
     header = {"format": FORMAT, "version": VERSION, "result": codec.encode(content)}
-    arrays: dict[str, Any] = {
-        "header": np.frombuffer(json.dumps(header).encode(), np.uint8)
-    }
+    arrays: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)}
+    arrays |= codec.arrays
     with replacing(path) as file:
-        np.savez(file, **arrays, **codec.arrays)
+        np.savez(file, **arrays)
 
 
 def read_archive(path: FilePath, records: Mapping[str, type]) -> Any:
@@ -49,6 +48,4 @@ def read_archive(path: FilePath, records: Mapping[str, type]) -> Any:
 
 
 def _not_a_result(path: FilePath) -> ValueError:
-    return ValueError(
-        f"{str(path)!r} is damaged, or is not a result saved by pca_accessor."
-    )
+    return ValueError(f"{str(path)!r} is damaged, or is not a result saved by pca_accessor.")

@@ -33,9 +33,7 @@ def _zone(zone: Any) -> Any:
         return offset
     if "zoneinfo/" in repr(zone):
         return repr(zone).rpartition("zoneinfo/")[2].rstrip("')")
-    raise TypeError(
-        f"The time zone {zone!r} cannot be saved. Use tz_convert with a name."
-    )
+    raise TypeError(f"The time zone {zone!r} cannot be saved. Use tz_convert with a name.")
 
 
 def _in_zone(times: Any, zone: Any) -> Any:
@@ -97,17 +95,13 @@ def _coordinates(*parts: Any) -> xr.Dataset:
     data = xr.Dataset()
     for name, dims, values, attrs, encoding in parts:
         if isinstance(values, pd.MultiIndex):
-            data = data.assign_coords(
-                xr.Coordinates.from_pandas_multiindex(values, name)
-            )
+            data = data.assign_coords(xr.Coordinates.from_pandas_multiindex(values, name))
         else:
-            data = data.assign_coords(
-                {name: xr.Variable(dims, values, attrs, encoding)}
-            )
+            data = data.assign_coords({name: xr.Variable(dims, values, attrs, encoding)})
     return data
 
 
-def _typed(values: Array, dtype: str) -> Any:
+def _typed(values: Any, dtype: str) -> Any:
     if dtype == "str" and int(pd.__version__.split(".")[0]) < 3:
         return values
     return pd.array(values, dtype=dtype)
@@ -149,11 +143,7 @@ _TYPES: dict[str, tuple[Any, Parts, Callable[..., Any]]] = {
     "datetime": (dt.datetime, lambda x: [x.isoformat()], dt.datetime.fromisoformat),
     "date": (dt.date, lambda x: [x.isoformat()], dt.date.fromisoformat),
     "time": (dt.time, lambda x: [x.isoformat()], dt.time.fromisoformat),
-    "timedelta": (
-        dt.timedelta,
-        lambda x: [x.days, x.seconds, x.microseconds],
-        dt.timedelta,
-    ),
+    "timedelta": (dt.timedelta, lambda x: [x.days, x.seconds, x.microseconds], dt.timedelta),
     "objects": (np.ndarray, lambda x: [x.shape, *x.ravel()], _objects),
     "range": (
         pd.RangeIndex,
@@ -211,9 +201,7 @@ _TYPES: dict[str, tuple[Any, Parts, Callable[..., Any]]] = {
 class Codec:
     """Encodes labels, arrays and the dataclasses in `records`, which maps tags to them."""
 
-    def __init__(
-        self, records: Mapping[str, type], arrays: Mapping[str, Array]
-    ) -> None:
+    def __init__(self, records: Mapping[str, type], arrays: Mapping[str, Array]) -> None:
         self.records = records
         self.arrays = dict(arrays)
         self._names: dict[int, str] = {}
@@ -231,21 +219,11 @@ class Codec:
         for tag, record in self.records.items():
             if type(value) is record:
                 fields = [
-                    f.name
-                    for f in dataclasses.fields(value)
-                    if f.metadata.get("saved", True)
+                    f.name for f in dataclasses.fields(record) if f.metadata.get("saved", True)
                 ]
-                return [
-                    tag,
-                    {f.lstrip("_"): self.encode(getattr(value, f)) for f in fields},
-                ]
+                return [tag, {f.lstrip("_"): self.encode(getattr(value, f)) for f in fields}]
         if type(value).__module__.startswith("cftime"):
-            parts = [
-                value.calendar,
-                value.has_year_zero,
-                *value.timetuple()[:6],
-                value.microsecond,
-            ]
+            parts = [value.calendar, value.has_year_zero, *value.timetuple()[:6], value.microsecond]
             return ["cftime", *map(self.encode, parts)]
         for tag, (kind, take_apart, _) in _TYPES.items():
             if isinstance(value, kind):
@@ -263,12 +241,7 @@ class Codec:
         if tag == "array":
             return self.arrays[parts[0]]
         if tag in self.records:
-            names = {
-                f.name.lstrip("_"): f.name
-                for f in dataclasses.fields(self.records[tag])
-            }
-            return self.records[tag](
-                **{names[k]: self.decode(v) for k, v in parts[0].items()}
-            )
+            names = {f.name.lstrip("_"): f.name for f in dataclasses.fields(self.records[tag])}
+            return self.records[tag](**{names[k]: self.decode(v) for k, v in parts[0].items()})
         build = _cftime if tag == "cftime" else _TYPES[tag][2]
         return build(*map(self.decode, parts))

@@ -66,19 +66,13 @@ class Report:
         for key, fact in self.facts.items():
             lead = f"{key}:".ljust(width - 1)
             parts.append(
-                textwrap.fill(
-                    fact, 88, initial_indent=lead, subsequent_indent=" " * len(lead)
-                )
+                textwrap.fill(fact, 88, initial_indent=lead, subsequent_indent=" " * len(lead))
             )
         parts += [textwrap.fill(f"Note: {note}", 88) for note in self.notes]
         for grid in self.grids:
             table = [["", *map(shorten, grid.columns)]]
-            table += [
-                [label, *(cell[0] for cell in cells)] for label, cells in grid.lines()
-            ]
-            first, *others = (
-                max(map(len, column)) for column in zip(*table, strict=True)
-            )
+            table += [[label, *(cell[0] for cell in cells)] for label, cells in grid.lines()]
+            first, *others = (max(map(len, column)) for column in zip(*table, strict=True))
             parts += ["", grid.caption]
             parts += [
                 "  ".join([label.ljust(first), *map(str.rjust, cells, others)])
@@ -92,9 +86,7 @@ class Report:
             f"<span class='key'>{escape(key)}</span><span>{escape(fact)}</span>"
             for key, fact in self.facts.items()
         )
-        notes = "".join(
-            f"<div class='note'>{escape(note)}</div>" for note in self.notes
-        )
+        notes = "".join(f"<div class='note'>{escape(note)}</div>" for note in self.notes)
         return (
             f"{_STYLE}<div class='pca-result tex2jax_ignore mathjax_ignore'>"
             f"<div class='title'>{escape(self.title)}</div><div class='facts'>{facts}</div>"
@@ -118,9 +110,7 @@ def _format(value: float, kind: str) -> str:
     if np.isnan(value):
         return "NaN"
     if kind == "number":
-        return (
-            f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:#.4g}".rstrip(".")
-        )
+        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:#.4g}".rstrip(".")
     return format(value, {"share": "z.1%", "loading": "z.3f", "count": ",.0f"}[kind])
 
 
@@ -129,9 +119,7 @@ def _html_table(grid: Grid) -> str:
     largest = np.fmax.reduce(np.abs(grid.values), axis=None, initial=1e-300)
     body = "".join(
         f"<tr><th>{escape(label)}</th>"
-        + "".join(
-            f"<td{_shading(x, kind, largest)}>{text}</td>" for text, x, kind in cells
-        )
+        + "".join(f"<td{_shading(x, kind, largest)}>{text}</td>" for text, x, kind in cells)
         + "</tr>"
         for label, cells in grid.lines()
     )

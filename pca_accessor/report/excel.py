@@ -53,16 +53,11 @@ def _write(sheet: Any, row: int, column: int, value: Any, style: Any = None) -> 
         return
     elif isinstance(value, bool | np.bool_):
         sheet.write_boolean(row, column, bool(value), style)
-    elif isinstance(value, Real) and abs(value) < (
+    elif isinstance(value, Real) and abs(float(value)) < (
         1e15 if isinstance(value, Integral) else 1e308
     ):
         sheet.write_number(row, column, float(value), style)
-    elif (
-        isinstance(value, datetime)
-        and not value.tzinfo
-        and value.year > 1900
-        and not style
-    ):
+    elif isinstance(value, datetime) and not value.tzinfo and value.year > 1900 and not style:
         sheet.write_datetime(row, column, value)
     elif (text := str(value)).startswith("<r>") and text.endswith("</r>"):
         # XlsxWriter would take this for its own rich-text markup, and not escape it.

@@ -16,9 +16,9 @@ def replacing(path: FilePath) -> Iterator[IO[bytes]]:
     """Yield a new file that takes the place of `path` once it is complete."""
     target = Path(path).expanduser().resolve()
     if not target.parent.is_dir():
-        raise FileNotFoundError(
-            f"Cannot write {str(path)!r}: its folder does not exist."
-        )
+        raise FileNotFoundError(f"Cannot write {str(path)!r}: its folder does not exist.")
+    if target.is_dir():
+        raise IsADirectoryError(f"Cannot write {str(path)!r}: it is a folder.")
     draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         with draft.open("xb") as file:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from pca_accessor.blocks.arrays import Array, MaybeLazy
+from pca_accessor.blocks.arrays import Array, MaybeLazy, any_along
 from pca_accessor.fitting.batch import Batch
 from pca_accessor.fitting.common import CommonFit
 from pca_accessor.fitting.impute import Imputer
@@ -98,8 +98,8 @@ class Result(Of[Data], ABC):
     def excluded(self) -> "pd.Series[str]":
         """The reason for each column or data variable that took no part."""
         p = self._model.mean.shape[-1]
-        empty = np.isnan(self._model.mean).reshape(-1, p).all(axis=0)
-        idle = ~self._model.active.reshape(-1, p).any(axis=0)
+        empty = ~any_along(~np.isnan(self._model.mean).reshape(-1, p), 0)
+        idle = ~self._model.ever_active
         reasons = dict.fromkeys(self._layout.whole_variables(idle), "constant")
         reasons |= dict.fromkeys(self._layout.whole_variables(empty), "no values")
         reasons |= self._layout.left_out
@@ -120,15 +120,13 @@ class Result(Of[Data], ABC):
         >>> list(result.rename({"PC1": "size"}).scores)
         ['size', 'PC2']
         """
-        new = [names] if isinstance(names, str) else list(names)
+        new: list[Hashable] = [names] if isinstance(names, str) else list(names)
         if isinstance(names, Mapping):
             new = list(self._names)
             for old, name in names.items():
                 new[self._position(old)] = name
         if len(new) != len(self._names) or len(set(new)) != len(new):
-            raise ValueError(
-                f"Give {len(self._names)} different names, not {listing(new)}."
-            )
+            raise ValueError(f"Give {len(self._names)} different names, not {listing(new)}.")
         index = pd.Index(new, name="component", tupleize_cols=False)
         return replace(self._flipped(np.ones(self._model.values.shape)), _names=index)
 
@@ -151,19 +149,13 @@ class Result(Of[Data], ABC):
         0.579
         """
         if not isinstance(variables, Mapping):
-            raise TypeError(
-                "Give a variable for each component, as in orient({'PC1': 'a'})."
-            )
+            raise TypeError("Give a variable for each component, as in orient({'PC1': 'a'}).")
         signs = np.ones(self._model.values.shape)
         for name, label in variables.items():
             j = self._position(name)
             loadings = self._directions[..., self._layout.locate(label), j]
-            if not (
-                np.abs(loadings) > 1e-12 * np.nanmax(np.abs(self._directions[..., j]))
-            ).any():
-                raise ValueError(
-                    f"{label!r} has no loading on {name}. Choose another variable."
-                )
+            if not (np.abs(loadings) > 1e-12 * np.nanmax(np.abs(self._directions[..., j]))).any():
+                raise ValueError(f"{label!r} has no loading on {name}. Choose another variable.")
             signs[..., j] = np.where(loadings < 0, -1.0, 1.0)
         return self._flipped(signs)
 
@@ -201,11 +193,7 @@ class Result(Of[Data], ABC):
 
     def _tables(self) -> dict[str, pd.DataFrame]:
         tables = {name: pd.DataFrame(getattr(self, name)) for name in self._exported}
-        return {
-            "summary": self.summary(),
-            **tables,
-            "excluded": self.excluded.to_frame(),
-        }
+        return {"summary": self.summary(), **tables, "excluded": self.excluded.to_frame()}
 
     @property
     def _flat(self) -> Self:

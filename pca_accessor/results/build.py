@@ -22,7 +22,7 @@ from pca_accessor.fitting.table import TableFit
 from pca_accessor.labels import inputs
 from pca_accessor.labels.layout import Layout, Table, listing
 from pca_accessor.labels.weights import variable_weights
-from pca_accessor.linalg.moments import DiagonalSums
+from pca_accessor.linalg.sums import DiagonalSums
 from pca_accessor.results.base import component_names
 from pca_accessor.results.common import CommonPCAResult
 from pca_accessor.results.grouped import GroupedPCAResult
@@ -49,9 +49,7 @@ class Request:
         assert fit.spectra.moments is not None
         moments = fit.spectra.moments
         if options.missing == "listwise":
-            _warn_of_lost_rows(
-                table.layout, moments.n_obs, moments.n_rows, moments.gaps
-            )
+            _warn_of_lost_rows(table.layout, moments.n_obs, moments.n_rows, moments.gaps)
         _warn_of_negative(fit.model, options)
         return PCAResult(table.layout, component_names("PC", fit.model.count), fit)
 
@@ -69,15 +67,11 @@ class Request:
             table.layout, names, groups, options, scores, batch, source, matrix.weights
         )
 
-    def common(
-        self, grouped: Any, stepwise: bool, n_common: int | None
-    ) -> CommonPCAResult[Any]:
+    def common(self, grouped: Any, stepwise: bool, n_common: int | None) -> CommonPCAResult[Any]:
         """Fit components that the groups share."""
         with self._comparing(grouped) as (table, groups, options):
             count = len(groups.labels)
-            fit = common.fit_common(
-                table.matrix, groups.codes, count, options, stepwise, n_common
-            )
+            fit = common.fit_common(table.matrix, groups.codes, count, options, stepwise, n_common)
             scores = Batch.of(fit.models).scores(table.matrix, groups.codes)
         _warn_of_groups(table, groups, fit.models, options)
         names = component_names("CPC", fit.models.count)
@@ -111,16 +105,12 @@ class Request:
         return replace(self.options, variable_weights=weights, balance=balance)
 
     @contextmanager
-    def _comparing(
-        self, grouped: Any
-    ) -> Iterator[tuple[Table, inputs.Groups, Options]]:
+    def _comparing(self, grouped: Any) -> Iterator[tuple[Table, inputs.Groups, Options]]:
         """Read groups that are to be compared, and put their labels into errors."""
         table, groups = inputs.read_groups(grouped, self.weights, self.dim)
         groups = groups.observed()
         if len(groups.labels) < 2:
-            found = (
-                f"only one, {listing(groups.labels)}" if len(groups.labels) else "none"
-            )
+            found = f"only one, {listing(groups.labels)}" if len(groups.labels) else "none"
             raise ValueError(
                 f"Common components need at least two groups, and there is {found}. For a "
                 "single group, use .pca.fit()."
@@ -133,9 +123,7 @@ class Request:
             raise ValueError(str(error).replace("{groups}", named)) from None
 
 
-def _warn_of_lost_rows(
-    layout: Layout, n_obs: Array, n_rows: Array, gaps: Array
-) -> None:
+def _warn_of_lost_rows(layout: Layout, n_obs: Array, n_rows: Array, gaps: Array) -> None:
     if 2 * n_obs < n_rows:
         warn(
             f"{n_rows - n_obs:,.0f} of {n_rows:,.0f} rows have gaps and were left out. The most "
@@ -144,9 +132,7 @@ def _warn_of_lost_rows(
         )
 
 
-def _warn_of_groups(
-    table: Table, groups: inputs.Groups, models: Model, options: Options
-) -> None:
+def _warn_of_groups(table: Table, groups: inputs.Groups, models: Model, options: Options) -> None:
     _warn_of_negative(models, options)
     if options.missing == "listwise" and 2 * models.n_obs.sum() < groups.sizes.sum():
         matrix = table.matrix.take_rows(np.flatnonzero(groups.codes >= 0))

@@ -54,9 +54,7 @@ class ByGroup(Result[Data]):
     @column
     def n_obs(self) -> Any:
         """The number of usable rows in each group."""
-        return self._layout.label(
-            self._model.n_obs.copy(), [self._groups.labels], "n_obs"
-        )
+        return self._layout.label(self._model.n_obs.copy(), [self._groups.labels], "n_obs")
 
     def summary(self) -> pd.DataFrame:
         """Return `eigenvalue`, `proportion` and `cumulative` by group and component."""
@@ -71,7 +69,7 @@ class ByGroup(Result[Data]):
         new : groupby
             Such as ``new.groupby("species")``. Each of its groups must have been fitted.
         """
-        table, groups = match_groups(self._layout, new, self._model.active.any(axis=0))
+        table, groups = match_groups(self._layout, new, self._model.ever_active)
         groups = groups.observed()
         known = find_labels(groups.labels, self._groups.labels, "The fitted groups")
         unseen = (known < 0) | (self._groups.sizes[known] == 0)
@@ -96,10 +94,7 @@ class ByGroup(Result[Data]):
         return self._score_values
 
     def _facts(self) -> dict[str, str]:
-        labels, used = (
-            self._groups.labels,
-            int(self._model.n_obs[self._models.fitted].sum()),
-        )
+        labels, used = (self._groups.labels, int(self._model.n_obs[self._models.fitted].sum()))
         keys = [name for name in labels.names if name is not None]
         why = "gaps or no fitted group"
         return {

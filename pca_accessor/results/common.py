@@ -11,7 +11,7 @@ from pca_accessor.blocks.memory import require_memory
 from pca_accessor.fitting.batch import Batch
 from pca_accessor.fitting.common import CommonFit
 from pca_accessor.labels.frame import FrameLayout
-from pca_accessor.labels.layout import VARIABLES
+from pca_accessor.labels.layout import VARIABLES, Axis
 from pca_accessor.report.display import Report
 from pca_accessor.results import describe
 from pca_accessor.results.base import component_names
@@ -30,12 +30,12 @@ class CommonPCAResult(ByGroup[Data], saved_as="CommonPCAResult"):
 
     Examples
     --------
-    >>> result = datasets.banknotes().groupby("status").pca.fit_common(2)
+    >>> result = datasets.banknotes().groupby("status", observed=True).pca.fit_common(2)
     >>> result.eigenvalues.round(2)
     component    CPC1  CPC2
     status
-    counterfeit  1.50  0.26
-    genuine      0.67  0.32
+    counterfeit  1.47  0.10
+    genuine      0.67  0.36
     >>> result.test().df
     15
     """
@@ -53,16 +53,14 @@ class CommonPCAResult(ByGroup[Data], saved_as="CommonPCAResult"):
     def specific_loadings(self) -> Any:
         """Each group's own remaining components, in the partial model."""
         bases, _, q = self._partial
-        axes = [self._groups.labels, VARIABLES, self._specific_names]
-        return self._layout.label(
-            self._model.shown(bases[:, :, q:]), axes, "specific_loadings"
-        )
+        axes: list[Axis] = [self._groups.labels, VARIABLES, self._specific_names]
+        return self._layout.label(self._model.shown(bases[:, :, q:]), axes, "specific_loadings")
 
     @table
     def specific_eigenvalues(self) -> Any:
         """The variances of each group's own components, in the partial model."""
         _, variances, q = self._partial
-        axes = [self._groups.labels, self._specific_names]
+        axes: list[Axis] = [self._groups.labels, self._specific_names]
         return self._layout.label(variances[:, q:].copy(), axes, "specific_eigenvalues")
 
     @table
@@ -74,17 +72,13 @@ class CommonPCAResult(ByGroup[Data], saved_as="CommonPCAResult"):
         fit, model = self._fit, self._model
         n_groups, p = model.mean.shape
         require_memory(
-            n_groups * p * p,
-            f"{n_groups:,} matrices of {p:,} variables",
-            "Use loadings.",
+            n_groups * p * p, f"{n_groups:,} matrices of {p:,} variables", "Use loadings."
         )
         bases = model.shown(model.vectors if fit.bases is None else fit.bases)
         variances = model.values if fit.variances is None else fit.variances
         variables = self._layout.variable_index
         if not isinstance(self._layout, FrameLayout):
-            variables = pd.Index(
-                self._layout.variable_labels(np.arange(p)), name="variable"
-            )
+            variables = pd.Index(self._layout.variable_labels(np.arange(p)), name="variable")
         matrices = (bases * variances[:, None]) @ transposed(bases)
         return self._layout.label(
             matrices, [self._groups.labels, variables, variables], "covariances"
@@ -95,10 +89,8 @@ class CommonPCAResult(ByGroup[Data], saved_as="CommonPCAResult"):
         """The correlations among the scores in each group: near zero if the model fits."""
         covariances = self._fit.score_covariances
         inverse = reciprocal(np.sqrt(np.abs(diagonal(covariances))), np.nan)
-        axes = [self._groups.labels, self._names, self._names]
-        return self._layout.label(
-            covariances * outer(inverse, inverse), axes, "score_correlations"
-        )
+        axes: list[Axis] = [self._groups.labels, self._names, self._names]
+        return self._layout.label(covariances * outer(inverse, inverse), axes, "score_correlations")
 
     @property
     def plot(self) -> CommonPlots:
@@ -110,17 +102,13 @@ class CommonPCAResult(ByGroup[Data], saved_as="CommonPCAResult"):
         bases, _, q = self._likelihood("The likelihood-ratio test")
         n_groups, _, p = bases.shape
         df = n_groups * p * (p + 1) // 2 - common_parameters(p, n_groups, q)
-        null = (
-            f"the groups share {'all' if q == p else q} of their principal components"
-        )
+        null = f"the groups share {'all' if q == p else q} of their principal components"
         return TestResult.chi_square(null, self._fit.statistic or 0.0, df)
 
     def eigenvalue_standard_errors(self) -> Any:
         """Return the large-sample standard errors of `eigenvalues`, for normal rows."""
         self._likelihood("The standard errors")
-        errors = self._model.values * np.sqrt(
-            2 / (self._model.n_effective[:, None] - 1)
-        )
+        errors = self._model.values * np.sqrt(2 / (self._model.n_effective[:, None] - 1))
         return self._by_group(errors, "standard_errors")
 
     def loading_standard_errors(self) -> Data:
@@ -131,9 +119,7 @@ class CommonPCAResult(ByGroup[Data], saved_as="CommonPCAResult"):
     def _loading_errors(self) -> Array:
         bases, variances, q = self._likelihood("The standard errors")
         dof = self._model.n_effective - 1
-        return np.sqrt(
-            common_vector_variances(bases, variances, dof, q, len(self._names))
-        )
+        return np.sqrt(common_vector_variances(bases, variances, dof, q, len(self._names)))
 
     def _likelihood(self, what: str) -> tuple[Array, Array, int]:
         fit = self._fit
@@ -152,9 +138,7 @@ class CommonPCAResult(ByGroup[Data], saved_as="CommonPCAResult"):
     @property
     def _partial(self) -> tuple[Array, Array, int]:
         if not self._is_partial:
-            raise NotPartialError(
-                "Only a partial model has specific components. Pass n_common=."
-            )
+            raise NotPartialError("Only a partial model has specific components. Pass n_common=.")
         return self._likelihood("")
 
     @property
@@ -163,9 +147,7 @@ class CommonPCAResult(ByGroup[Data], saved_as="CommonPCAResult"):
         return component_names("PC", bases.shape[-1] - q, q + 1)
 
     def _by_variable(self, values: Array, name: str) -> Any:
-        return self._layout.label(
-            self._model[0].shown(values), [VARIABLES, self._names], name
-        )
+        return self._layout.label(self._model[0].shown(values), [VARIABLES, self._names], name)
 
     @property
     def _models(self) -> Batch:
@@ -183,9 +165,7 @@ class CommonPCAResult(ByGroup[Data], saved_as="CommonPCAResult"):
         own: Any = self
         tables = super()._tables()
         if self._fit.bases is not None:
-            tables["test"] = pd.DataFrame([vars(self.test())]).set_index(
-                "null_hypothesis"
-            )
+            tables["test"] = pd.DataFrame([vars(self.test())]).set_index("null_hypothesis")
             tables["covariances"] = own.covariances
             tables["loading_standard_errors"] = own.loading_standard_errors()
         if self._is_partial:
@@ -202,23 +182,14 @@ class CommonPCAResult(ByGroup[Data], saved_as="CommonPCAResult"):
                 f"chi-square({test.df}) = {test.statistic:.2f}, p = {test.pvalue:.3g} for "
                 f"H0: {test.null_hypothesis}"
             )
-        scale = (
-            "standardized within groups"
-            if self._options.standardize
-            else "covariance matrices"
-        )
+        scale = "standardized within groups" if self._options.standardize else "covariance matrices"
         loadings = first.shown(first.vectors)
         return Report(
-            f"Common principal components ({method}, {scale}): "
-            + describe.components(first.count),
+            f"Common principal components ({method}, {scale}): " + describe.components(first.count),
             facts,
             [
-                describe.groups_grid(
-                    self._model, self._groups.labels, self._names, shares=False
-                ),
-                describe.loadings_grid(
-                    self._layout, loadings, self._names, "Common loadings"
-                ),
+                describe.groups_grid(self._model, self._groups.labels, self._names, shares=False),
+                describe.loadings_grid(self._layout, loadings, self._names, "Common loadings"),
             ],
         )
 

@@ -18,22 +18,14 @@ _DOMINANT = 0.95
 
 def variance_table(values: Array, ratio: Array, index: pd.Index) -> pd.DataFrame:
     """Return the table that `summary` gives."""
-    columns = {
-        "eigenvalue": values,
-        "proportion": ratio,
-        "cumulative": ratio.cumsum(-1),
-    }
-    return pd.DataFrame(
-        {name: each.ravel() for name, each in columns.items()}, index.view()
-    )
+    columns = {"eigenvalue": values, "proportion": ratio, "cumulative": ratio.cumsum(-1)}
+    return pd.DataFrame({name: each.ravel() for name, each in columns.items()}, index.view())
 
 
 def matrix_name(options: Options) -> str:
     """Say which matrix was analysed."""
     weighted = options.variable_weights is not None or options.balance is not None
-    return "weighted " * weighted + (
-        "correlation" if options.standardize else "covariance"
-    )
+    return "weighted " * weighted + ("correlation" if options.standardize else "covariance")
 
 
 def rows_fact(n_obs: int, n_rows: float, options: Options, why: str = "gaps") -> str:
@@ -47,16 +39,12 @@ def rows_fact(n_obs: int, n_rows: float, options: Options, why: str = "gaps") ->
     )
 
 
-def variable_facts(
-    layout: Layout, model: Model, excluded: "pd.Series[str]"
-) -> dict[str, str]:
+def variable_facts(layout: Layout, model: Model, excluded: "pd.Series[str]") -> dict[str, str]:
     """Say how many variables took part, and which did not and why."""
-    active = model.active.reshape(-1, model.active.shape[-1]).any(axis=0)
+    active = model.ever_active
     facts = {"Variables": f"{active.sum():,}"}
     if isinstance(layout, GridLayout) and layout.features:
-        grid = " \u00d7 ".join(
-            f"{dim} ({size})" for dim, size in layout.features.items()
-        )
+        grid = " \u00d7 ".join(f"{dim} ({size})" for dim, size in layout.features.items())
         idle = "" if active.all() else f" of {len(active):,}"
         facts["Variables"] += f"{idle} cells on {grid}" + (
             idle and "; the rest have no data or do not vary"
@@ -65,9 +53,7 @@ def variable_facts(
     for label, reason in excluded.items():
         by_reason.setdefault(reason, []).append(label)
     if by_reason:
-        facts["Left out"] = "; ".join(
-            f"{names(x)} ({why})" for why, x in by_reason.items()
-        )
+        facts["Left out"] = "; ".join(f"{names(x)} ({why})" for why, x in by_reason.items())
     return facts
 
 
@@ -77,27 +63,19 @@ def names(labels: Sequence[Hashable] | pd.Index) -> str:
     return ", ".join(map(shorten, labels[:6])) + more
 
 
-def spectrum_notes(
-    layout: Layout, model: Model, options: Options, labels: pd.Index
-) -> list[str]:
+def spectrum_notes(layout: Layout, model: Model, options: Options, labels: pd.Index) -> list[str]:
     """Point out what a reader of one model's tables could miss."""
     notes = []
     variances = np.square(model.multiplier * model.deviation)
     share = variances.max() / model.total
-    if (
-        not options.standardize
-        and share > _DOMINANT
-        and np.count_nonzero(variances) > 1
-    ):
+    if not options.standardize and share > _DOMINANT and np.count_nonzero(variances) > 1:
         (top,) = layout.variable_labels(variances.argmax(keepdims=True))
         notes.append(
             f"{shorten(top)} alone holds {min(share, 0.999):.1%} of the variance, so it dominates "
             "the fit. If the variables' units differ, pass standardize=True."
         )
     if (negative := model.values < 0).any():
-        notes.append(
-            f"Negative eigenvalue, with loadings set to zero: {names(labels[negative])}."
-        )
+        notes.append(f"Negative eigenvalue, with loadings set to zero: {names(labels[negative])}.")
     if (loose := undetermined(model.values) & ~negative).any():
         notes.append(
             f"Tied or zero eigenvalues define only a subspace, so the loadings of "
@@ -114,9 +92,7 @@ def variance_grid(summary: pd.DataFrame, caption: str = "Variance") -> Grid:
     return Grid(caption, list(head.index), list(head.columns), head.to_numpy(), formats)
 
 
-def loadings_grid(
-    layout: Layout, loadings: Array, labels: pd.Index, caption: str
-) -> Grid:
+def loadings_grid(layout: Layout, loadings: Array, labels: pd.Index, caption: str) -> Grid:
     """Show all loadings, or those of the variables that load most."""
     loadings = loadings[:, :MOST_COLUMNS]
     rows = np.arange(len(loadings))
@@ -128,17 +104,11 @@ def loadings_grid(
     caption += _part(len(rows), len(loadings), "largest")
     columns = list(labels[:MOST_COLUMNS])
     return Grid(
-        caption,
-        layout.variable_labels(rows),
-        columns,
-        loadings[rows],
-        ["loading"] * len(columns),
+        caption, layout.variable_labels(rows), columns, loadings[rows], ["loading"] * len(columns)
     )
 
 
-def groups_grid(
-    models: Model, groups: pd.Index, labels: pd.Index, shares: bool
-) -> Grid:
+def groups_grid(models: Model, groups: pd.Index, labels: pd.Index, shares: bool) -> Grid:
     """Show the first groups' sizes, and their eigenvalues or shares of variance."""
     head = models[:MOST_ROWS]
     values = (head.ratio if shares else head.values)[:, :MOST_COLUMNS]

@@ -14,7 +14,7 @@ from pca_accessor.fitting.batch import Batch
 from pca_accessor.fitting.options import check_count
 from pca_accessor.fitting.source import Source
 from pca_accessor.fitting.table import TableFit
-from pca_accessor.labels.layout import VARIABLES, locate_label
+from pca_accessor.labels.layout import VARIABLES, Axis, locate_label
 from pca_accessor.linalg.directions import largest_angle
 from pca_accessor.report.display import Report
 from pca_accessor.results import describe
@@ -33,7 +33,8 @@ class GroupedPCAResult(ByGroup[Data], saved_as="GroupedPCAResult"):
 
     Examples
     --------
-    >>> result = datasets.penguins().groupby("species").pca.fit(1, standardize=True)
+    >>> species = datasets.penguins().groupby("species", observed=True)
+    >>> result = species.pca.fit(1, standardize=True)
     >>> result.explained_variance_ratio.round(2)
     component   PC1
     species
@@ -53,27 +54,21 @@ class GroupedPCAResult(ByGroup[Data], saved_as="GroupedPCAResult"):
     @like_input
     def loadings(self) -> Any:
         """Unit eigenvectors, by group and variable."""
-        axes = [self._groups.labels, VARIABLES, self._names]
-        return self._layout.label(
-            self._model.shown(self._model.vectors), axes, "loadings"
-        )
+        axes: list[Axis] = [self._groups.labels, VARIABLES, self._names]
+        return self._layout.label(self._model.shown(self._model.vectors), axes, "loadings")
 
     @property
     def excluded_groups(self) -> "pd.Series[str]":
         """The reason for each group that could not be fitted, and so has NaN."""
         lost, needed = ~self._batch.fitted, (self._options.count or 1) + 1
         otherwise = (
-            "nothing varies"
-            if self._options.missing == "listwise"
-            else "too few values that vary"
+            "nothing varies" if self._options.missing == "listwise" else "too few values that vary"
         )
         reasons = [
             f"too few rows ({n} usable, {needed} needed)" if n < needed else otherwise
             for n in self._model.n_obs[lost].tolist()
         ]
-        return pd.Series(
-            reasons, self._groups.labels[lost], dtype=object, name="reason"
-        )
+        return pd.Series(reasons, self._groups.labels[lost], dtype=object, name="reason")
 
     @property
     def plot(self) -> GroupPlots:
@@ -91,20 +86,16 @@ class GroupedPCAResult(ByGroup[Data], saved_as="GroupedPCAResult"):
 
         Examples
         --------
-        >>> result = datasets.banknotes().groupby("status").pca.fit(1)
+        >>> result = datasets.banknotes().groupby("status", observed=True).pca.fit(1)
         >>> float(result.angles().loc["genuine", "counterfeit"].round())
-        11.0
+        23.0
         """
         model, labels = self._model, self._groups.labels
         if n_components is None:
-            n_components = (
-                model.count if model.count < model.active.sum(axis=1).max() else 1
-            )
+            n_components = model.count if model.count < model.active.sum(axis=1).max() else 1
         check_count("n_components", n_components, 1, model.count)
         n, vectors = len(labels), model.vectors[:, :, :n_components]
-        require_memory(
-            2 * n * n, f"The angles between {n:,} groups", "Compare fewer groups."
-        )
+        require_memory(2 * n * n, f"The angles between {n:,} groups", "Compare fewer groups.")
         angles = np.zeros((n, n))
         for span in slices(n, BLOCK_SIZE // vectors.size):
             rest = slice(span.start, None)
@@ -116,18 +107,12 @@ class GroupedPCAResult(ByGroup[Data], saved_as="GroupedPCAResult"):
     def __getitem__(self, label: Hashable) -> PCAResult[Data]:
         member = locate_label(self._groups.labels, label, "groups")
         if not self._batch.fitted[member]:
-            raise ValueError(
-                f"The group {label!r} was not fitted. See excluded_groups."
-            )
+            raise ValueError(f"The group {label!r} was not fitted. See excluded_groups.")
         (rows,) = (self._groups.codes == member).nonzero()
         weights = None if self._weights is None else self._weights[rows]
         source = replace(self._source, rows=rows, weights=weights)
-        fit = TableFit.member(
-            self._batch, member, self._options, source, self._scores[rows]
-        )
-        return PCAResult(
-            self._layout.take_rows(rows), self._names[: fit.model.count], fit
-        )
+        fit = TableFit.member(self._batch, member, self._options, source, self._scores[rows])
+        return PCAResult(self._layout.take_rows(rows), self._names[: fit.model.count], fit)
 
     def __iter__(self) -> Iterator[Hashable]:
         return iter(self._groups.labels[self._batch.fitted])
@@ -141,9 +126,7 @@ class GroupedPCAResult(ByGroup[Data], saved_as="GroupedPCAResult"):
 
     def _flipped(self, signs: Array) -> Self:
         batch = self._batch.changed(lambda models: models.flipped(signs))
-        return replace(
-            self, _batch=batch, _score_values=self._scores * signs[self._groups.codes]
-        )
+        return replace(self, _batch=batch, _score_values=self._scores * signs[self._groups.codes])
 
     def _report(self) -> Report:
         facts, labels = self._facts(), self._groups.labels

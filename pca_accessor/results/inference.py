@@ -13,7 +13,7 @@ from pca_accessor.blocks.memory import require_memory
 from pca_accessor.fitting.bootstrap import Resamples, bootstrap
 from pca_accessor.fitting.model import Model
 from pca_accessor.fitting.options import check_choice, check_count, check_fraction
-from pca_accessor.labels.layout import VARIABLES, locate_label
+from pca_accessor.labels.layout import VARIABLES, Axis, locate_label
 from pca_accessor.linalg.spectrum import count_explaining
 from pca_accessor.results.kinds import Data, Of
 from pca_accessor.stats import retention, sampling, tests
@@ -63,11 +63,7 @@ class Inference(Of[Data]):
     """
 
     def __init__(self, result: "PCAResult[Data]") -> None:
-        self._fit, self._layout, self._names = (
-            result._fit,
-            result._layout,
-            result._names,
-        )
+        self._fit, self._layout, self._names = (result._fit, result._layout, result._names)
         self._model, self._spectra = result._model, result._fit.spectra
         self._n = float(self._model.n_effective)
         # Holding the result keeps its scores safe from edits to `result.scores`.
@@ -135,9 +131,7 @@ class Inference(Of[Data]):
             relative = np.maximum(variances, 0.0) * reciprocal(values) ** 2
         relative[values < 0] = np.nan
         factor = np.exp(self._half_widths(relative, confidence_level))
-        return _assuming_normal(
-            self._intervals(values, values / factor, values * factor)
-        )
+        return _assuming_normal(self._intervals(values, values / factor, values * factor))
 
     def proportion_intervals(
         self,
@@ -160,9 +154,7 @@ class Inference(Of[Data]):
         shares = self._model.ratio.cumsum()
         if resamples := self._resample(method, n_resamples, block, rng):
             return self._percentiles(shares, resamples.proportions, confidence_level)
-        half = self._half_widths(
-            self._proportion_variances(len(shares)), confidence_level
-        )
+        half = self._half_widths(self._proportion_variances(len(shares)), confidence_level)
         low, high = np.clip([shares - half, shares + half], 0, 1)
         return _assuming_normal(self._intervals(shares, low, high))
 
@@ -176,6 +168,8 @@ class Inference(Of[Data]):
         proportion : float
         """
         check_fraction("proportion", proportion)
+        if self._spectra.rank < 2:
+            raise ValueError("The data has rank 1, so one component explains all of it.")
         check_count("n_components", n_components, 1, self._spectra.rank - 1)
         self._assume_normal()
         estimate = self._spectra.values[:n_components].sum() / self._model.total
@@ -201,19 +195,15 @@ class Inference(Of[Data]):
             See `Inference`. A correlation fit needs ``method="bootstrap"``.
         """
         if method == "normal":
-            self._require_covariance(
-                "The normal theory of loadings", "Use method='bootstrap'"
-            )
+            self._require_covariance("The normal theory of loadings", "Use method='bootstrap'")
         if resamples := self._resample(method, n_resamples, block, rng):
             loose = sampling.undetermined(self._spectra.values)[: self._model.count]
             errors = np.where(loose, np.nan, resamples.vector_errors)
         else:
             vectors, mixing = self._mixing()
             errors = np.sqrt(vectors**2 @ mixing)
-        axes = [VARIABLES, self._names]
-        labelled: Data = self._layout.label(
-            self._model.shown(errors), axes, "standard_errors"
-        )
+        axes: list[Axis] = [VARIABLES, self._names]
+        labelled: Data = self._layout.label(self._model.shown(errors), axes, "standard_errors")
         labelled.attrs["assumes"] = ASSUMPTION if method == "normal" else "Bootstrap."
         return labelled
 
@@ -225,23 +215,17 @@ class Inference(Of[Data]):
         a, b : label
             The components whose variables are the table's rows and its columns.
         """
-        self._require_covariance(
-            "The normal theory of loadings", "Bootstrap their errors"
-        )
+        self._require_covariance("The normal theory of loadings", "Bootstrap their errors")
         j, k = (locate_label(self._names, name, "components") for name in (a, b))
         p, own = len(self._model.mean), self._model.shown(self._model.vectors)
-        require_memory(
-            2 * p * p, f"A {p:,} x {p:,} table", "Use loading_standard_errors()."
-        )
+        require_memory(2 * p * p, f"A {p:,} x {p:,} table", "Use loading_standard_errors().")
         self._assume_normal()
         vectors, mixing = self._mixing()
         if j == k:
             vectors = self._model.shown(vectors)
             covariance = (vectors * mixing[:, j]) @ vectors.T
         else:
-            covariance = (
-                -(mixing[k, j] + mixing[j, k]) / 2 * np.outer(own[:, k], own[:, j])
-            )
+            covariance = -(mixing[k, j] + mixing[j, k]) / 2 * np.outer(own[:, k], own[:, j])
         index = self._layout.variable_index
         return _assuming_normal(pd.DataFrame(covariance, index, index.view()))
 
@@ -258,9 +242,7 @@ class Inference(Of[Data]):
         values = self._model.values
         error = np.abs(values) * np.sqrt(2 / self._n)
         steps = -np.diff(self._spectra.values, prepend=np.inf, append=-np.inf)
-        separated = (np.minimum(steps[:-1], steps[1:])[: len(values)] > error) & (
-            values > 0
-        )
+        separated = (np.minimum(steps[:-1], steps[1:])[: len(values)] > error) & (values > 0)
         columns = {"eigenvalue": values, "error": error, "separated": separated}
         return _assuming_normal(pd.DataFrame(columns, self._names.view()))
 
@@ -283,15 +265,8 @@ class Inference(Of[Data]):
             "broken_stick": retention.broken_stick(counted),
             "parallel_analysis": retention.parallel_analysis(counted, variances, dof),
         }
-        fixed_scale = (
-            not self._fit.options.standardize and self._fit.options.balance is None
-        )
-        if (
-            fixed_scale
-            and not self._fit.imputed
-            and 1 < len(values) < self._n
-            and values[-1] > 0
-        ):
+        fixed_scale = not self._fit.options.standardize and self._fit.options.balance is None
+        if fixed_scale and not self._fit.imputed and 1 < len(values) < self._n and values[-1] > 0:
             pvalues = tests.chi_square_pvalue(*tests.bartlett(values, self._n, False))
             counts["bartlett"] = retention.leading_true(pvalues < 0.05)
         counts["90%_variance"] = int(count_explaining(0.9, values, model.total))
@@ -305,9 +280,7 @@ class Inference(Of[Data]):
         if method == "bootstrap":
             return bootstrap(self._fit, n_resamples, block, np.random.default_rng(rng))
         if block is not None:
-            raise ValueError(
-                "block= needs method='bootstrap': normal theory has no blocks."
-            )
+            raise ValueError("block= needs method='bootstrap': normal theory has no blocks.")
         options = self._fit.options
         if options.balance is not None and not options.standardize:
             raise ValueError(
@@ -373,36 +346,28 @@ class Inference(Of[Data]):
     def _proportion_variances(self, count: int) -> Array:
         total = float(self._model.total)
         if not self._fit.options.standardize:
-            return sampling.covariance_proportion_variances(
-                self._spectra.values / total
-            )[:count]
-        model = (
-            self._model if count <= self._model.count else self._spectra.analysed(True)
-        )
+            return sampling.covariance_proportion_variances(self._spectra.values / total)[:count]
+        model = self._model if count <= self._model.count else self._spectra.analysed(True)
         covariance = self._eigenvalue_covariance(model.keep(count))
         return sampling.fixed_total_proportion_variances(covariance, total)
 
     def _mixing(self) -> tuple[Array, Array]:
         """Return all eigenvectors, and the variances of the kept ones' angles to them."""
         whole = self._spectra.analysed(vectors=True)
-        return whole.vectors, sampling.mixing_variances(
-            whole.values, self._model.count
-        ) / (self._n - 1)
+        return whole.vectors, sampling.mixing_variances(whole.values, self._model.count) / (
+            self._n - 1
+        )
 
     def _half_widths(self, variances: Array, confidence_level: float) -> Array:
         quantile = sampling.normal_quantile(confidence_level)
         return np.asarray(quantile * np.sqrt(variances / (self._n - 1)))
 
-    def _percentiles(
-        self, estimate: Array, draws: Array, confidence_level: float
-    ) -> pd.DataFrame:
+    def _percentiles(self, estimate: Array, draws: Array, confidence_level: float) -> pd.DataFrame:
         tail = (1 - confidence_level) / 2
         return self._intervals(estimate, *np.quantile(draws, [tail, 1 - tail], axis=0))
 
     def _intervals(self, estimate: Array, low: Array, high: Array) -> pd.DataFrame:
-        return pd.DataFrame(
-            {"estimate": estimate, "low": low, "high": high}, self._names.view()
-        )
+        return pd.DataFrame({"estimate": estimate, "low": low, "high": high}, self._names.view())
 
 
 def _assuming_normal(table: pd.DataFrame) -> pd.DataFrame:

@@ -27,9 +27,7 @@ if TYPE_CHECKING:
         """A Series for a frame, else the input's own type."""
 
         @overload
-        def __get__(
-            self, holder: Of[pd.DataFrame], owner: type
-        ) -> pd.Series[float]: ...
+        def __get__(self, holder: Of[pd.DataFrame], owner: type) -> pd.Series[float]: ...
         @overload
         def __get__(self, holder: Of[xr.Dataset], owner: type) -> xr.Dataset: ...
         @overload
@@ -51,9 +49,7 @@ if TYPE_CHECKING:
         """A Series or a DataArray."""
 
         @overload
-        def __get__(
-            self, holder: Of[pd.DataFrame], owner: type
-        ) -> pd.Series[float]: ...
+        def __get__(self, holder: Of[pd.DataFrame], owner: type) -> pd.Series[float]: ...
         @overload
         def __get__(
             self, holder: Of[xr.Dataset] | Of[xr.DataArray], owner: type

@@ -15,6 +15,7 @@ from pca_accessor.fitting import distances
 from pca_accessor.fitting.model import Model
 from pca_accessor.fitting.options import check_choice, check_fraction
 from pca_accessor.labels.layout import ROWS, VARIABLES, Table
+from pca_accessor.linalg.moments import ROUNDING
 from pca_accessor.results.kinds import Data, Of, column, like_input, table
 from pca_accessor.stats.limits import shared_alpha, spe_limit, squared_distance_limit
 
@@ -31,7 +32,7 @@ class Observations(Of[Data]):
     --------
     >>> rows = datasets.banknotes().pca.fit(2).observations
     >>> int((rows.mahalanobis > rows.mahalanobis_limit(alpha=0.01)).sum())
-    7
+    8
     >>> list(rows.outliers())
     ['t2', 't2_limit', 'spe', 'spe_limit', 'is_outlier']
     """
@@ -63,9 +64,7 @@ class Observations(Of[Data]):
             factors *= weight / fit.model.n_obs  # A new row has the mean weight.
         else:
             scores = scores.with_weights(fit.weights)
-        shares = scores.map_rows(
-            partial(distances.contributions, factors), len(factors)
-        )
+        shares = scores.map_rows(partial(distances.contributions, factors), len(factors))
         return self._layout.label(shares, [ROWS, self._names], "contributions")
 
     @column
@@ -98,7 +97,7 @@ class Observations(Of[Data]):
         """
         check_fraction("alpha", alpha)
         check_choice("method", method, ("exact", "f"))
-        return math.sqrt(self._limit(alpha, self._fit.spectra.rank, method == "exact"))
+        return math.sqrt(self._limit(alpha, self._fit.spectra.rank, self._new, method == "exact"))
 
     def outliers(self, alpha: float = 0.05) -> pd.DataFrame:
         """Flag the rows that are far out along the kept components (T2) or off them (SPE).
@@ -115,40 +114,54 @@ class Observations(Of[Data]):
             nothing is discarded there is no SPE limit, and T2 takes all of `alpha`.
         """
         check_fraction("alpha", alpha)
-        fit, squared_error_limit = self._fit, math.nan
+        weights = self._fit.weights
+        own = self._limits(alpha, self._new)
+        # A row of weight zero took no part in the fit, and so is as good as new.
+        unfitted = not self._new and weights is not None and bool((weights == 0).any())
+        flag = partial(_flagged, own, self._limits(alpha, new=True) if unfitted else own)
+        values = self._over_rows(distances.t2_spe_and_weight, 3)
+        return self._layout.row_report(values, pd.Index(["t2", "spe", "weight"]), flag)
+
+    def _limits(self, alpha: float, new: bool) -> tuple[float, float]:
+        """Return the limits of T2 and of SPE."""
+        fit, model = self._fit, self._fit.model
+        count, off_model = int(np.count_nonzero(model.values > 0)), math.nan
         if not fit.discards_nothing:
             alpha = shared_alpha(alpha)
-            moments, n = fit.spe_distribution(self._new), float(fit.model.n_effective)
-            relative = spe_limit(alpha, moments, n, new=self._new)
-            squared_error_limit = relative * float(fit.model.total)
-        t2_limit = self._limit(alpha, int(np.count_nonzero(fit.model.values > 0)), True)
-        values = self._over_rows(distances.t2_and_spe, 2)
-        flag = partial(_flagged, t2_limit, squared_error_limit)
-        return self._layout.row_report(values, pd.Index(["t2", "spe"]), flag)
+            relative = spe_limit(
+                alpha, fit.spe_distribution(new), float(model.n_effective), new=new
+            )
+            off_model = relative * float(model.total)
+        elif new and count < min(model.active.sum(), model.n_obs - 1):
+            # The fitted rows obey an exact relation, which only rounding may break.
+            size = np.square(model.centre * model.multiplier).sum()
+            off_model = float(1e-12 * model.total + (10 * ROUNDING) ** 2 * size)
+        return self._limit(alpha, count, new, exact=True), off_model
 
     @property
     def _mahalanobis(self) -> MaybeLazy:
-        step = partial(
-            distances.squared_distances, self._fit.model, self._fit.spectra.whitener()
-        )
+        step = partial(distances.squared_distances, self._fit.model, self._fit.spectra.whitener())
         return np.sqrt(self._data().map_rows(step, 1)[:, 0])
 
-    def _limit(self, alpha: float, rank: int, exact: bool) -> float:
+    def _limit(self, alpha: float, rank: int, new: bool, exact: bool) -> float:
         n, ddof = float(self._fit.model.n_effective), self._fit.options.ddof
-        return squared_distance_limit(alpha, rank, n, ddof, new=self._new, exact=exact)
+        return squared_distance_limit(alpha, rank, n, ddof, new=new, exact=exact)
 
     def _data(self) -> Matrix:
         return self._fit.filled(self._source())
 
-    def _over_rows(
-        self, measure: Callable[[Model, Block], Array], width: int
-    ) -> MaybeLazy:
+    def _over_rows(self, measure: Callable[[Model, Block], Array], width: int) -> MaybeLazy:
         return self._data().map_rows(partial(measure, self._fit.model), width)
 
 
-def _flagged(t2_limit: float, spe_limit: float, values: pd.DataFrame) -> pd.DataFrame:
-    t2, spe = values["t2"].to_numpy(), values["spe"].to_numpy()
-    unknown = np.isnan(t2) | (math.isnan(t2_limit) and math.isnan(spe_limit))
+def _flagged(
+    limits: tuple[float, float], weightless_limits: tuple[float, float], values: pd.DataFrame
+) -> pd.DataFrame:
+    t2, spe, weight = values.to_numpy().T
+    t2_limit, spe_limit = (
+        np.where(weight > 0, *pair) for pair in zip(limits, weightless_limits, strict=True)
+    )
+    unknown = np.isnan(t2) | (np.isnan(t2_limit) & np.isnan(spe_limit))
     flags = pd.arrays.BooleanArray((t2 > t2_limit) | (spe > spe_limit), unknown)
     columns = {"t2": t2, "t2_limit": t2_limit, "spe": spe, "spe_limit": spe_limit}
     return pd.DataFrame({**columns, "is_outlier": flags}, values.index)

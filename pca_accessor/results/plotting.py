@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from itertools import combinations
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
@@ -69,43 +69,30 @@ class Plots:
         return None if color is None else self._layout.row_values(color)
 
     def _scatter(
-        self,
-        ax: "Axes",
-        pair: tuple[int, int],
-        colours: Any,
-        ellipses: bool,
-        key: bool = True,
+        self, ax: "Axes", pair: tuple[int, int], colours: Any, ellipses: bool, key: bool = True
     ) -> None:
         xy = self._columns(self._result._scores, pair)
         if pair[1] < 0:
             xy[:, 1] = np.arange(len(xy))
         self._draw.points.scatter(ax, xy, colours, ellipses and pair[1] >= 0, key)
         self._draw.canvas.zero_lines(ax, "xy" if pair[1] >= 0 else "x")
-        self._draw.canvas.label_axes(
-            ax, self._title(pair[0]), self._title(pair[1]) or "Row"
-        )
+        self._draw.canvas.label_axes(ax, self._title(pair[0]), self._title(pair[1]) or "Row")
 
     def _series(self, components: Components, ax: "Axes | None", rows: Any) -> "Axes":
         chosen, draw = self._chosen(components, 3), self._draw
         own: Axes = draw.canvas.axes(ax, 1.3, 0.7)
         scores = np.asarray(self._result._scores[:, chosen])[rows]
-        draw.lines.series(
-            own, self._layout.row_index[rows], scores, list(map(self._title, chosen))
-        )
+        draw.lines.series(own, self._layout.row_index[rows], scores, list(map(self._title, chosen)))
         draw.canvas.zero_lines(own, "y")
         draw.canvas.label_axes(own, y="Score")
         return own
 
-    def _maps(
-        self, ax: "Axes | None", vectors: Sequence[Array], titles: Sequence[str]
-    ) -> Any:
+    def _maps(self, ax: "Axes | None", vectors: Sequence[Array], titles: Sequence[str]) -> Any:
         """Draw a map of each vector in each field, or return None if there is no grid."""
         draw, maps = self._draw, []
         for vector, title in zip(vectors, titles, strict=True):
             fields = draw.profiles.mappable(self._layout.label(vector, [VARIABLES], ""))
-            maps += [
-                (f, f"{title}, {shorten(f.name)}" if f.name else title) for f in fields
-            ]
+            maps += [(f, f"{title}, {shorten(f.name)}" if f.name else title) for f in fields]
         if not maps:
             return None
         columns = 2 if len(maps) == len(vectors) else len(maps) // len(vectors)
@@ -126,20 +113,21 @@ class Plots:
             check_choice("kind", kind, ("bar", "line"))
         chosen = self._chosen(components, 4)
         if kind is None and (
-            maps := self._maps(
-                ax, list(loadings.T[chosen]), list(map(self._title, chosen))
-            )
+            maps := self._maps(ax, list(loadings.T[chosen]), list(map(self._title, chosen)))
         ):
             return maps
         chosen, draw = self._chosen(components, 3), self._draw
-        ax = draw.canvas.axes(ax, 1.1, 0.8)
-        bars = None if errors is None else errors[:, chosen]
-        index, titles = self._layout.variable_index, list(map(self._title, chosen))
-        draw.profiles.profile(ax, index, loadings[:, chosen], titles, kind, bars)
-        draw.canvas.label_axes(
-            ax, y="Loading" if errors is None else "Loading \u00b1 standard error"
-        )
-        return ax
+        index = self._layout.variable_index
+        # Lines over many variables are told apart only in panels of their own.
+        parts = [[j] for j in chosen] if len(index) > 40 and ax is None else [chosen]
+        whole, panels = draw.canvas.panels(ax, len(parts), 1, 1.2, 0.4, sharex=True)
+        for panel, part in zip(panels, parts, strict=True):
+            bars = None if errors is None else errors[:, part]
+            titles = list(map(self._title, part))
+            draw.profiles.profile(panel, index, loadings[:, part], titles, kind, bars)
+            x = None if panel is panels[-1] else ""
+            draw.canvas.label_axes(panel, x, "Loading" if errors is None else "Loading \u00b1 SE")
+        return whole
 
 
 class ComponentPlots(Plots):
@@ -159,15 +147,12 @@ class ComponentPlots(Plots):
     def __call__(self, *, color: Any = None, ellipses: bool = False) -> "Figure":
         """Draw an overview: pairs of the first three components' scores, and the scree."""
         pairs = list(combinations(self._chosen(None, 3), 2)) or [(0, -1)]
-        whole: Figure
         whole, panels = self._draw.canvas.panels(None, len(pairs) + 1, 2, 0.78, 0.75)
         colours = self._colours(color)
         for i, pair in enumerate(pairs):
-            self._scatter(
-                panels[i], pair, colours, ellipses, key=i == min(1, len(pairs) - 1)
-            )
+            self._scatter(panels[i], pair, colours, ellipses, key=i == min(1, len(pairs) - 1))
         self.scree(ax=panels[-1])
-        return whole
+        return cast("Figure", whole)
 
     def scree(self, *, ax: "Axes | None" = None) -> "Axes":
         """Draw each kept component's share of the variance, and the cumulative share."""
@@ -189,11 +174,7 @@ class ComponentPlots(Plots):
         return own
 
     def loadings(
-        self,
-        components: Components = None,
-        *,
-        kind: Kind = None,
-        ax: "Axes | None" = None,
+        self, components: Components = None, *, kind: Kind = None, ax: "Axes | None" = None
     ) -> Any:
         """Draw loadings as maps for a grid, else as bars or, with ``kind="line"``, as lines."""
         return self._loadings(ax, self._vectors, components, kind)
@@ -207,22 +188,15 @@ class ComponentPlots(Plots):
         ellipses: bool = False,
         ax: "Axes | None" = None,
     ) -> "Axes":
-        """Draw the scores, and the loadings as arrows. Angles are true; the arrows share one scale."""
+        """Draw the scores, and the loadings as arrows of one common scale. Angles are true."""
         pair, colours, draw = self._pair(x, y), self._colours(color), self._draw
         own: Axes = draw.canvas.axes(ax, 1.1, 1.0)
-        xy, tips = (
-            self._columns(self._result._scores, pair),
-            self._columns(self._vectors, pair),
-        )
+        xy, tips = (self._columns(self._result._scores, pair), self._columns(self._vectors, pair))
         draw.points.scatter(own, xy, colours, ellipses)
         lengths = np.hypot(*xy.T)
-        reach = (
-            np.nanquantile(lengths, 0.95) if np.nanmax(lengths, initial=0) > 0 else 1.0
-        )
+        reach = np.nanquantile(lengths, 0.95) if np.nanmax(lengths, initial=0) > 0 else 1.0
         tips *= reach / max(np.nanmax(np.hypot(*tips.T)), 1e-300)
-        draw.points.arrows(
-            own, tips, self._layout.variable_labels, draw.canvas.ink(0.85)
-        )
+        draw.points.arrows(own, tips, self._layout.variable_labels, draw.canvas.ink(0.85))
         own.set_aspect("equal", adjustable="datalim")
         draw.canvas.zero_lines(own)
         draw.canvas.label_axes(own, *map(self._title, pair))
@@ -235,17 +209,13 @@ class ComponentPlots(Plots):
         pair, draw = self._pair(x, y), self._draw
         own: Axes = draw.canvas.axes(ax, 0.95, 1.1)
         tips = self._columns(self._correlations, pair)
-        draw.points.arrows(
-            own, tips, self._layout.variable_labels, draw.canvas.colour(0)
-        )
+        draw.points.arrows(own, tips, self._layout.variable_labels, draw.canvas.colour(0))
         draw.points.unit_circle(own)
         draw.canvas.zero_lines(own)
         draw.canvas.label_axes(own, *map(self._title, pair))
         return own
 
-    def series(
-        self, components: Components = None, *, ax: "Axes | None" = None
-    ) -> "Axes":
+    def series(self, components: Components = None, *, ax: "Axes | None" = None) -> "Axes":
         """Draw scores along the index. Rows with gaps leave gaps."""
         return self._series(components, ax, np.s_[:])
 
@@ -269,18 +239,14 @@ class PCAPlots(ComponentPlots):
 
     def __init__(self, result: "PCAResult[Any]") -> None:
         model = result._model
-        super().__init__(
-            result, model.ratio, model.shown(model.vectors), model.correlations
-        )
+        super().__init__(result, model.ratio, model.shown(model.vectors), model.correlations)
         self._pca = result
 
     def scree(self, *, intervals: bool = False, ax: "Axes | None" = None) -> "Axes":
         """Draw each kept component's share, the cumulative share, and optional 95% intervals."""
         if not intervals:
             return self._scree(ax, None)
-        bounds = (
-            self._pca.inference.eigenvalue_intervals()[["low", "high"]].to_numpy().T
-        )
+        bounds = self._pca.inference.eigenvalue_intervals()[["low", "high"]].to_numpy().T
         return self._scree(ax, bounds / self._pca._model.total)
 
     def outliers(
@@ -308,15 +274,8 @@ class PCAPlots(ComponentPlots):
         whole, panels = draw.canvas.panels(ax, len(views), 2, 0.85, 0.8)
         for panel, each in zip(panels, views, strict=False):
             if each == "mahalanobis":
-                distance, limit = (
-                    np.asarray(rows._mahalanobis),
-                    rows.mahalanobis_limit(alpha),
-                )
-                draw.lines.distances(
-                    panel, self._layout.row_index, distance, limit, alpha
-                )
+                distance, limit = (np.asarray(rows._mahalanobis), rows.mahalanobis_limit(alpha))
+                draw.lines.distances(panel, self._layout.row_index, distance, limit, alpha)
             else:
-                draw.lines.t2_against_spe(
-                    panel, self._pca._flat.observations.outliers(alpha)
-                )
+                draw.lines.t2_against_spe(panel, self._pca._flat.observations.outliers(alpha))
         return whole

@@ -1,7 +1,7 @@
 """The plots of results with many models: groups and windows."""
 
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
@@ -26,9 +26,7 @@ def _mean_ratio(models: Model) -> Array:
     """Average the components' shares of variance over members, by their sizes."""
     ratio = models.ratio
     weights = models.n_obs[:, None] * ~np.isnan(ratio)
-    return np.asarray(
-        np.nansum(weights * ratio, axis=0) / np.maximum(weights.sum(axis=0), 1)
-    )
+    return np.asarray(np.nansum(weights * ratio, axis=0) / np.maximum(weights.sum(axis=0), 1))
 
 
 class _ByGroupPlots(Plots):
@@ -36,15 +34,10 @@ class _ByGroupPlots(Plots):
         super().__init__(result, _mean_ratio(result._model))
         self._groups, self._models = result._groups, result._model
         self._key = (
-            ", ".join(
-                str(name) for name in self._groups.labels.names if name is not None
-            )
-            or None
+            ", ".join(str(name) for name in self._groups.labels.names if name is not None) or None
         )
         (self._fitted,) = result._models.fitted.nonzero()
-        largest = np.argsort(-self._models.n_obs[self._fitted], kind="stable")[
-            :_MOST_LINES
-        ]
+        largest = np.argsort(-self._models.n_obs[self._fitted], kind="stable")[:_MOST_LINES]
         self._shown = self._fitted[np.sort(largest)]
 
     def scores(
@@ -61,39 +54,28 @@ class _ByGroupPlots(Plots):
         if colours is None:
             codes = np.full(len(self._groups.labels) + 1, -1)
             codes[self._fitted] = np.arange(len(self._fitted))
-            groups = pd.Categorical.from_codes(
-                codes[self._groups.codes], pd.RangeIndex(len(self._fitted))
-            )
-            names = pd.Series(
-                [shorten(label) for label in self._groups.labels[self._fitted]]
-            )
-            distinct = names + names.groupby(names).cumcount().map(lambda i: "'" * i)
+            labels = self._groups.labels[self._fitted].to_flat_index()
+            names = pd.Index(labels.astype(object).fillna("missing"), tupleize_cols=False)
             colours = pd.Series(
-                groups.rename_categories(list(distinct)), name=self._key
+                pd.Categorical.from_codes(codes[self._groups.codes], names), name=self._key
             )
         own: Axes = self._draw.canvas.axes(ax)
         self._scatter(own, pair, colours, ellipses)
         return own
 
-    def eigenvalues(
-        self, components: Components = None, *, ax: "Axes | None" = None
-    ) -> "Axes":
+    def eigenvalues(self, components: Components = None, *, ax: "Axes | None" = None) -> "Axes":
         """Draw the variance of each component in each group."""
         chosen = self._chosen(components, 8)
         own: Axes = self._draw.canvas.axes(ax, 1.1, 0.8)
-        titles = pd.Index([self._title(j).replace(" (", "\u00a0(") for j in chosen])
+        titles = pd.Index([self._title(j) for j in chosen])
         self._compare(own, titles, self._models.values[:, chosen], None, key=True)
         self._draw.canvas.label_axes(own, "", "Eigenvalue")
         return own
 
-    def _compare(
-        self, ax: "Axes", index: pd.Index, values: Array, kind: Kind, key: bool
-    ) -> None:
+    def _compare(self, ax: "Axes", index: pd.Index, values: Array, kind: Kind, key: bool) -> None:
         """Draw a row of `values` for each group, or for the largest of many."""
         labels = list(self._groups.labels[self._shown]) if key else []
-        self._draw.profiles.profile(
-            ax, index, values[self._shown].T, labels, kind, title=self._key
-        )
+        self._draw.profiles.profile(ax, index, values[self._shown].T, labels, kind, title=self._key)
         if len(self._shown) < len(self._fitted):
             self._draw.canvas.footnote(
                 ax, f"largest {len(self._shown)} of {len(self._fitted):,} groups"
@@ -105,9 +87,7 @@ class _ByGroupPlots(Plots):
         whole: Figure = canvas.figure(1.7, 1.45)
         panels = whole.subplot_mosaic("AA;BC")
         plots: Any = self
-        for name, plot in zip(
-            "ABC", (plots.loadings, self.eigenvalues, self.scores), strict=True
-        ):
+        for name, plot in zip("ABC", (plots.loadings, self.eigenvalues, self.scores), strict=True):
             plot(ax=canvas.tidy(panels[name]))
         return whole
 
@@ -119,36 +99,21 @@ class GroupPlots(_ByGroupPlots):
     """
 
     def loadings(
-        self,
-        components: Components = None,
-        *,
-        kind: Kind = None,
-        ax: "Axes | None" = None,
+        self, components: Components = None, *, kind: Kind = None, ax: "Axes | None" = None
     ) -> Any:
         """Compare the groups' loadings: a panel for each component, or a map for each group."""
         chosen, draw = self._chosen(components, 2), self._draw
         vectors = self._models.shown(self._models.vectors)
-        pairs = [
-            (member, j)
-            for member in self._shown
-            for j in chosen[: None if components else 1]
-        ]
+        pairs = [(member, j) for member in self._shown for j in chosen[: None if components else 1]]
         titles = [
-            f"{self._title(j)}, {shorten(self._groups.labels[member])}"
-            for member, j in pairs
+            f"{self._title(j)}, {shorten(self._groups.labels[member])}" for member, j in pairs
         ]
-        if kind is None and (
-            maps := self._maps(ax, [vectors[m, :, j] for m, j in pairs], titles)
-        ):
+        if kind is None and (maps := self._maps(ax, [vectors[m, :, j] for m, j in pairs], titles)):
             return maps
         whole, panels = draw.canvas.panels(ax, len(chosen), 2, 0.85, 0.8, sharey=True)
         for panel, j in zip(panels, chosen, strict=False):
             self._compare(
-                panel,
-                self._layout.variable_index,
-                vectors[:, :, j],
-                kind,
-                panel is panels[-1],
+                panel, self._layout.variable_index, vectors[:, :, j], kind, panel is panels[-1]
             )
             draw.canvas.label_axes(panel, y=f"Loading on {self._title(j)}")
         return whole
@@ -165,11 +130,7 @@ class CommonPlots(_ByGroupPlots):
         self._common = result
 
     def loadings(
-        self,
-        components: Components = None,
-        *,
-        kind: Kind = None,
-        ax: "Axes | None" = None,
+        self, components: Components = None, *, kind: Kind = None, ax: "Axes | None" = None
     ) -> Any:
         """Draw the common loadings, with their standard errors after maximum likelihood."""
         first, common = self._models[0], self._common
@@ -191,65 +152,44 @@ class RollingPlots(Plots):
     def __call__(self, *, group: Hashable = None) -> "Figure":
         """Draw an overview: explained variance, and the leading loadings, over time."""
         chosen = self._chosen(None, 3)
-        whole: Figure
-        whole, panels = self._draw.canvas.panels(
-            None, len(chosen) + 1, 1, 1.35, 0.46, sharex=True
-        )
+        whole, panels = self._draw.canvas.panels(None, len(chosen) + 1, 1, 1.35, 0.46, sharex=True)
         self.explained_variance(group=group, ax=panels[0])
         self._loadings_over_time(panels[1:], chosen, group)
         panels[0].set_xlabel("")
-        return whole
+        return cast("Figure", whole)
 
     def explained_variance(
-        self,
-        components: Components = None,
-        *,
-        group: Hashable = None,
-        ax: "Axes | None" = None,
+        self, components: Components = None, *, group: Hashable = None, ax: "Axes | None" = None
     ) -> "Axes":
         """Draw each component's share of the variance over time."""
         chosen, rows, draw = self._chosen(components, 6), self._rows(group), self._draw
         own: Axes = draw.canvas.axes(ax, 1.3, 0.7)
         ratio = self._rolling._fit.by_row(self._result._model.ratio[:, chosen])[rows]
-        draw.lines.series(
-            own, self._layout.row_index[rows], ratio, list(map(self._title, chosen))
-        )
+        draw.lines.series(own, self._layout.row_index[rows], ratio, list(map(self._title, chosen)))
         draw.lines.percent(own)
         draw.canvas.label_axes(own, y="Explained variance")
         self._name_group(own, group)
         return own
 
     def loadings(
-        self,
-        components: Components = None,
-        *,
-        group: Hashable = None,
-        ax: "Axes | None" = None,
+        self, components: Components = None, *, group: Hashable = None, ax: "Axes | None" = None
     ) -> Any:
         """Draw the loadings over time, in a panel for each component."""
         chosen = self._chosen(components, 3)
-        whole, panels = self._draw.canvas.panels(
-            ax, len(chosen), 1, 1.35, 0.46, sharex=True
-        )
+        whole, panels = self._draw.canvas.panels(ax, len(chosen), 1, 1.35, 0.46, sharex=True)
         self._loadings_over_time(panels, chosen, group)
         self._name_group(panels[0], group)
         return whole
 
     def series(
-        self,
-        components: Components = None,
-        *,
-        group: Hashable = None,
-        ax: "Axes | None" = None,
+        self, components: Components = None, *, group: Hashable = None, ax: "Axes | None" = None
     ) -> "Axes":
         """Draw the scores over time."""
         own = self._series(components, ax, self._rows(group))
         self._name_group(own, group)
         return own
 
-    def _loadings_over_time(
-        self, panels: list["Axes"], chosen: list[int], group: Hashable
-    ) -> None:
+    def _loadings_over_time(self, panels: list["Axes"], chosen: list[int], group: Hashable) -> None:
         models, fit, rows, draw = (
             self._result._model,
             self._rolling._fit,
@@ -261,14 +201,10 @@ class RollingPlots(Plots):
         for panel, j in zip(panels, chosen, strict=False):
             values = np.where(models.active[:, top], models.vectors[:, top, j], np.nan)
             labels = self._layout.variable_labels(top) if panel is panels[0] else []
-            draw.lines.series(
-                panel, self._layout.row_index[rows], fit.by_row(values)[rows], labels
-            )
+            draw.lines.series(panel, self._layout.row_index[rows], fit.by_row(values)[rows], labels)
             draw.canvas.zero_lines(panel, "y")
             draw.canvas.label_axes(
-                panel,
-                None if panel is panels[-1] else "",
-                f"Loading on\n{self._title(j)}",
+                panel, None if panel is panels[-1] else "", f"Loading on\n{self._title(j)}"
             )
         if len(top) < (p := models.active.shape[1]):
             draw.canvas.footnote(panels[0], f"strongest {len(top)} of {p:,} variables")
@@ -276,9 +212,7 @@ class RollingPlots(Plots):
     def _rows(self, group: Hashable) -> Any:
         panel = self._rolling._panel
         if panel is None and group is not None:
-            raise ValueError(
-                "group= is for panels, as from df.groupby(key).rolling(...)."
-            )
+            raise ValueError("group= is for panels, as from df.groupby(key).rolling(...).")
         return (
             np.s_[:]
             if panel is None
@@ -287,6 +221,4 @@ class RollingPlots(Plots):
 
     def _name_group(self, ax: "Axes", group: Hashable) -> None:
         if (panel := self._rolling._panel) is not None:
-            self._draw.canvas.label_axes(
-                ax, title=shorten(panel[0] if group is None else group)
-            )
+            self._draw.canvas.label_axes(ax, title=shorten(panel[0] if group is None else group))

@@ -42,14 +42,7 @@ class RollingPCAResult(Result[Data], saved_as="RollingPCAResult"):
     _whole: Layout
     _panel: pd.Index | None
 
-    _exported = (
-        "eigenvalues",
-        "explained_variance_ratio",
-        "loadings",
-        "scores",
-        "drift",
-        "n_obs",
-    )
+    _exported = ("eigenvalues", "explained_variance_ratio", "loadings", "scores", "drift", "n_obs")
 
     __iter__ = None
 
@@ -83,9 +76,7 @@ class RollingPCAResult(Result[Data], saved_as="RollingPCAResult"):
     @column
     def n_obs(self) -> Any:
         """The number of usable rows in each window."""
-        return self._layout.label(
-            self._fit.by_row(self._model.n_obs, 0), [ROWS], "n_obs"
-        )
+        return self._layout.label(self._fit.by_row(self._model.n_obs, 0), [ROWS], "n_obs")
 
     @property
     def plot(self) -> RollingPlots:
@@ -99,36 +90,22 @@ class RollingPCAResult(Result[Data], saved_as="RollingPCAResult"):
 
     def summary(self) -> pd.DataFrame:
         """Return the `lowest`, `median` and `highest` share of variance over the windows."""
-        ratios = pd.DataFrame(
-            self._fit.by_row(self._model.ratio), columns=self._names.view()
-        )
+        ratios = pd.DataFrame(self._fit.by_row(self._model.ratio), columns=self._names.view())
         known = ratios.loc[:, ratios.notna().any()]
-        columns = {
-            "lowest": ratios.min(),
-            "median": known.median(),
-            "highest": ratios.max(),
-        }
+        columns = {"lowest": ratios.min(), "median": known.median(), "highest": ratios.max()}
         return pd.DataFrame(columns, self._names.view())
 
     def __getitem__(self, label: Hashable) -> PCAResult[Data]:
         index, own = self._layout.row_index, self._fit.own
-        if (
-            self._panel is not None
-            and isinstance(label, tuple)
-            and len(label) > index.nlevels
-        ):
+        if self._panel is not None and isinstance(label, tuple) and len(label) > index.nlevels:
             within = self._rows_of(label[0])
             label = label[1] if len(label) == 2 else label[1:]
             index, own = index[within], own[within]
         member = own[locate_label(index, label, "rows")]
         if member < 0 or not self._fit.batch.fitted[member]:
-            raise ValueError(
-                f"The window at {label!r} has too few usable rows. See n_obs."
-            )
+            raise ValueError(f"The window at {label!r} has too few usable rows. See n_obs.")
         fit, rows = self._fit.window(member)
-        return PCAResult(
-            self._whole.take_rows(rows), self._names[: fit.model.count], fit
-        )
+        return PCAResult(self._whole.take_rows(rows), self._names[: fit.model.count], fit)
 
     def _rows_of(self, group: Hashable) -> Array:
         """Mark the rows of one group of a panel."""
@@ -167,14 +144,10 @@ class RollingPCAResult(Result[Data], saved_as="RollingPCAResult"):
             loadings = last.shown(last.vectors)
             grids = [
                 describe.variance_grid(summary, f"Variance{at}"),
-                describe.loadings_grid(
-                    self._layout, loadings, self._names, f"Loadings{at}"
-                ),
+                describe.loadings_grid(self._layout, loadings, self._names, f"Loadings{at}"),
             ]
         facts["Scores"] = (
-            f"from the window {counted(fit.lag, 'row')} earlier"
-            if fit.lag
-            else "in sample"
+            f"from the window {counted(fit.lag, 'row')} earlier" if fit.lag else "in sample"
         )
         return Report(
             f"Moving PCA of the {describe.matrix_name(fit.options)} matrix: "

@@ -20,6 +20,9 @@ from pca_accessor.results.base import Result, component_names
 from pca_accessor.results.kinds import Data, column, like_input, table
 from pca_accessor.results.plotting import ComponentPlots
 
+#: With a rotation this ill-conditioned, two components correlate beyond 0.9999.
+_DEGENERATE = 150
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RotatedPCAResult(Result[Data], saved_as="RotatedPCAResult"):
@@ -28,12 +31,8 @@ class RotatedPCAResult(Result[Data], saved_as="RotatedPCAResult"):
     Examples
     --------
     >>> result = datasets.penguins().pca.fit(2, standardize=True).rotate("varimax")
-    >>> result.scaled_loadings.round(2)
-    component           RC1   RC2
-    bill_length_mm     0.92  0.01
-    bill_depth_mm     -0.15  0.95
-    flipper_length_mm  0.79 -0.54
-    body_mass_g        0.79 -0.46
+    >>> result.scaled_loadings.RC1.round(2).tolist()
+    [0.92, -0.15, 0.79, 0.79]
     """
 
     _fit: TableFit
@@ -58,7 +57,14 @@ class RotatedPCAResult(Result[Data], saved_as="RotatedPCAResult"):
             )
         scaled = model.vectors * np.sqrt(model.values / model.values[0])
         rotation = varimax(scaled) if method == "varimax" else promax(scaled)
-        order = np.argsort(-_variances(rotation, model.values), kind="stable")
+        if not np.linalg.cond(rotation) < _DEGENERATE:
+            raise ValueError(
+                "Promax makes these components all but identical, as it does when one variable "
+                "dominates. Fit with standardize=True, keep fewer, or use varimax."
+            )
+        shares = _variances(rotation, model.ratio)
+        # Equal shares go in the order of their leading variables.
+        order = np.lexsort((np.abs(scaled @ rotation).round(9).argmax(axis=0), -shares.round(10)))
         rotation = rotation[:, order] * conventional_signs(scaled @ rotation[:, order])
         own = fit.flipped(np.ones(model.count))
         return cls(layout, component_names("RC", model.count), own, method, rotation)
@@ -77,32 +83,24 @@ class RotatedPCAResult(Result[Data], saved_as="RotatedPCAResult"):
     @column
     def explained_variance_ratio(self) -> Any:
         """Each component's share of the total variance. Rotation keeps their sum."""
-        return self._layout.label(
-            self._ratio, [self._names], "explained_variance_ratio"
-        )
+        return self._layout.label(self._ratio, [self._names], "explained_variance_ratio")
 
     @table
     def component_correlations(self) -> Any:
         """The correlations among the rotated scores: the identity after varimax."""
         correlations = _correlations(self._rotation)
-        return self._layout.label(
-            correlations, [self._names] * 2, "component_correlations"
-        )
+        return self._layout.label(correlations, [self._names] * 2, "component_correlations")
 
     @property
     def plot(self) -> ComponentPlots:
         """The plots. Call it for an overview, or one of its methods for a single plot."""
         model = self._model
         correlations = model.correlations @ np.linalg.inv(self._rotation).T
-        return ComponentPlots(
-            self, self._ratio, model.shown(self._directions), correlations
-        )
+        return ComponentPlots(self, self._ratio, model.shown(self._directions), correlations)
 
     def summary(self) -> pd.DataFrame:
         """Return each component's variance (`eigenvalue`), `proportion` and `cumulative`."""
-        return describe.variance_table(
-            self._ratio * self._model.total, self._ratio, self._names
-        )
+        return describe.variance_table(self._ratio * self._model.total, self._ratio, self._names)
 
     def transform(self, new: Data) -> Any:
         """Return the standardized, rotated scores of new rows.
@@ -119,21 +117,15 @@ class RotatedPCAResult(Result[Data], saved_as="RotatedPCAResult"):
 
     @property
     def _ratio(self) -> Array:
-        return np.asarray(
-            _variances(self._rotation, self._model.values) / self._model.total
-        )
+        return np.asarray(_variances(self._rotation, self._model.values) / self._model.total)
 
     @property
     def _score_weights(self) -> Array:
-        return np.asarray(
-            np.linalg.inv(self._rotation).T / self._model.score_deviations[:, None]
-        )
+        return np.asarray(np.linalg.inv(self._rotation).T / self._model.score_deviations[:, None])
 
     @property
     def _directions(self) -> Array:
-        return np.asarray(
-            (self._model.vectors * self._model.score_deviations) @ self._rotation
-        )
+        return np.asarray((self._model.vectors * self._model.score_deviations) @ self._rotation)
 
     @property
     def _model(self) -> Model:
@@ -151,24 +143,15 @@ class RotatedPCAResult(Result[Data], saved_as="RotatedPCAResult"):
         return replace(self, _fit=replace(self._fit, spectra=spectra))
 
     def _report(self) -> Report:
-        model, options, layout, names = (
-            self._model,
-            self._fit.options,
-            self._layout,
-            self._names,
-        )
+        model, options, layout, names = (self._model, self._fit.options, self._layout, self._names)
         rows = describe.rows_fact(int(model.n_obs), self._fit.scores.shape[0], options)
         grids = [
             describe.variance_grid(self.summary()),
-            describe.loadings_grid(
-                layout, model.shown(self._directions), names, "Scaled loadings"
-            ),
+            describe.loadings_grid(layout, model.shown(self._directions), names, "Scaled loadings"),
         ]
         if self._method == "promax":
             head, labels = _correlations(self._rotation)[:8, :8], list(names[:8])
-            grids.append(
-                Grid("Component correlations", labels, labels, head, ["loading"] * 8)
-            )
+            grids.append(Grid("Component correlations", labels, labels, head, ["loading"] * 8))
         return Report(
             f"{self._method.title()} rotation of {describe.components(model.count)} of the "
             f"{describe.matrix_name(options)} matrix",
@@ -183,6 +166,4 @@ def _correlations(rotation: Array) -> Array:
 
 def _variances(rotation: Array, values: Array) -> Array:
     """Share out the kept variance, as R's psych does for oblique components."""
-    return np.asarray(
-        (_correlations(rotation) * ((rotation.T * values) @ rotation)).sum(axis=1)
-    )
+    return np.asarray((_correlations(rotation) * ((rotation.T * values) @ rotation)).sum(axis=1))

@@ -16,13 +16,9 @@ def squared_distance_limit(
     if not exact:
         limit = rank * _f_quantile(alpha, rank, n - rank - 1)
     elif new:
-        limit = (
-            rank * (n * n - 1) / (n * (n - rank)) * _f_quantile(alpha, rank, n - rank)
-        )
+        limit = rank * (n * n - 1) / (n * (n - rank)) * _f_quantile(alpha, rank, n - rank)
     else:
-        limit = (
-            (n - 1) ** 2 / n * special.betainccinv(rank / 2, (n - rank - 1) / 2, alpha)
-        )
+        limit = (n - 1) ** 2 / n * (1 - _beta_complement(alpha, rank, n - rank - 1))
     return float(limit * (n - ddof) / (n - 1))
 
 
@@ -43,9 +39,7 @@ def spe_limit(alpha: float, powers: Array, n: float, *, new: bool) -> float:
         # The moments are estimates, so this is a prediction, as with Student's t.
         quantile = special.stdtrit(n - 1, alpha) * math.sqrt((n + 1) / (n - 1))
         alpha = float(special.ndtr(quantile))
-    return float(
-        mean + (special.chdtri(df, alpha) - df) * math.sqrt(variance / (2 * df))
-    )
+    return float(mean + (special.chdtri(df, alpha) - df) * math.sqrt(variance / (2 * df)))
 
 
 def shared_alpha(alpha: float) -> float:
@@ -53,6 +47,10 @@ def shared_alpha(alpha: float) -> float:
     return -math.expm1(math.log1p(-alpha) / 2)
 
 
+def _beta_complement(alpha: float, top: float, bottom: float) -> float:
+    """Return 1 less the upper `alpha` point of Beta(top / 2, bottom / 2)."""
+    return float(special.betaincinv(bottom / 2, top / 2, alpha))
+
+
 def _f_quantile(alpha: float, top: float, bottom: float) -> float:
-    upper = special.betainccinv(top / 2, bottom / 2, alpha)
-    return float(bottom / top * upper / special.betaincinv(bottom / 2, top / 2, alpha))
+    return bottom / top * (1 / _beta_complement(alpha, top, bottom) - 1)

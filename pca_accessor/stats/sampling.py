@@ -34,9 +34,7 @@ def correlation_eigenvalue_covariance(
     for band in slices(len(root), 2**22 // len(root)):
         through += squares[band].T @ (np.square(root[band] @ root.T) @ squares)
     overlap = (squares.T * reciprocal(weights)) @ squares
-    mixed = np.outer(values, values) * (
-        through - np.add.outer(values, values) * overlap
-    )
+    mixed = np.outer(values, values) * (through - np.add.outer(values, values) * overlap)
     return np.asarray(2 * (np.diag(values**2) + mixed))
 
 
@@ -85,9 +83,7 @@ def common_vector_variances(
         own = variances[:, [j]]
         information = dof[:, None] * (own / variances - 1) * (1 - variances / own)
         toward_common = information[:, :n_common].sum(axis=0)
-        toward_rest = (
-            (turns * information[:, None, n_common:]) @ transposed(turns)
-        ).sum(0)
+        toward_rest = ((turns * information[:, None, n_common:]) @ transposed(turns)).sum(0)
         amounts, axes = np.linalg.eigh(toward_rest)
         amounts = np.concatenate([np.delete(toward_common, j), amounts])
         if (amounts > dof.sum() * _TIED**2).all():

@@ -32,9 +32,7 @@ class TestResult:
     pvalue: float
 
     @classmethod
-    def chi_square(
-        cls, null_hypothesis: str, statistic: float, df: int
-    ) -> "TestResult":
+    def chi_square(cls, null_hypothesis: str, statistic: float, df: int) -> "TestResult":
         """Refer `statistic` to the chi-square distribution."""
         pvalue = float(chi_square_pvalue(statistic, df))
         return cls(null_hypothesis, float(statistic), int(df), pvalue)
@@ -62,9 +60,7 @@ def bartlett(values: Array, n: float, small_sample: bool) -> tuple[Array, Array]
     tail_sums = np.cumsum(values[::-1])[:0:-1]
     tail_logs = np.cumsum(np.log(values[::-1]))[:0:-1]
     spread = np.maximum(q * np.log(tail_sums / q) - tail_logs, 0.0)
-    factor = (
-        n - 1 - k - (2 * q * q + q + 2) / (6 * q) if small_sample else _factor(n, p)
-    )
+    factor = n - 1 - k - (2 * q * q + q + 2) / (6 * q) if small_sample else _factor(n, p)
     return factor * spread, (q - 1) * (q + 2) // 2
 
 
@@ -72,9 +68,7 @@ def sphericity(values: Array, n: float) -> TestResult:
     """Test that a correlation matrix with these eigenvalues is the identity."""
     p = len(values)
     statistic = max(-_factor(n, p) * np.log(values).sum(), 0.0)
-    return TestResult.chi_square(
-        "the variables are uncorrelated", statistic, p * (p - 1) // 2
-    )
+    return TestResult.chi_square("the variables are uncorrelated", statistic, p * (p - 1) // 2)
 
 
 def _factor(n: float, p: int) -> float:
@@ -85,10 +79,7 @@ def kaiser_meyer_olkin(values: Array, vectors: Array) -> tuple[float, Array]:
     """Compare squared correlations with squared partial ones, overall and by variable."""
     inverse = (vectors / values) @ vectors.T
     scale = np.sqrt(inverse.diagonal())
-    squares = (
-        np.stack([(vectors * values) @ vectors.T, inverse / np.outer(scale, scale)])
-        ** 2
-    )
+    squares = np.stack([(vectors * values) @ vectors.T, inverse / np.outer(scale, scale)]) ** 2
     plain, partial = (squares * (1 - np.eye(len(scale)))).sum(axis=1)
     with np.errstate(invalid="ignore"):
         return float(plain.sum() / (plain + partial).sum()), plain / (plain + partial)
@@ -104,9 +95,7 @@ def has_heavy_tails(excess_kurtosis: Array, n: float) -> bool:
 def hierarchy_parameters(p: int, n_groups: int) -> dict[str, int]:
     """Count the parameters of each of Flury's models, most restrictive first."""
     equal, others = p * (p + 1) // 2, n_groups - 1
-    partial = {
-        f"CPC({q})": common_parameters(p, n_groups, q) for q in range(p - 2, 0, -1)
-    }
+    partial = {f"CPC({q})": common_parameters(p, n_groups, q) for q in range(p - 2, 0, -1)}
     return {
         "equal": equal,
         "proportional": equal + others,

@@ -57,14 +57,9 @@ def compare(workloads, only):
 def main():
     parser = argparse.ArgumentParser("python -m tests.benchmarks", description=__doc__)
     parser.add_argument(
-        "suite",
-        nargs="?",
-        default="peers",
-        choices=["peers", "survey", "members", "store"],
+        "suite", nargs="?", default="peers", choices=["peers", "survey", "members", "store"]
     )
-    parser.add_argument(
-        "--only", nargs="*", help="run the workloads whose names hold one of these"
-    )
+    parser.add_argument("--only", nargs="*", help="run the workloads whose names hold one of these")
     arguments = parser.parse_args()
     if arguments.suite == "members":
         from tests.benchmarks import members

@@ -17,14 +17,7 @@ from tests.benchmarks.timing import (
 )
 
 TABLE = [
-    *(
-        "scores",
-        "standardized_scores",
-        "loadings",
-        "rank",
-        "summary()",
-        "_repr_html_()",
-    ),
+    *("scores", "standardized_scores", "loadings", "rank", "summary()", "_repr_html_()"),
     *(
         "transform(data)",
         "reconstruct()",
@@ -33,21 +26,9 @@ TABLE = [
         "rotate().standardized_scores",
     ),
     *("variables.correlations", "observations.cos2", "observations.contributions"),
-    *(
-        "observations.mahalanobis",
-        "observations.t2_contributions",
-        "observations.outliers()",
-    ),
-    *(
-        "diagnose(data).outliers()",
-        "inference.eigenvalue_intervals()",
-        "inference.north()",
-    ),
-    *(
-        "inference.proportion_intervals()",
-        "inference.suggest_components()",
-        "save(file)",
-    ),
+    *("observations.mahalanobis", "observations.t2_contributions", "observations.outliers()"),
+    *("diagnose(data).outliers()", "inference.eigenvalue_intervals()", "inference.north()"),
+    *("inference.proportion_intervals()", "inference.suggest_components()", "save(file)"),
 ]
 GROUPS = ["loadings", "summary()", "_repr_html_()", "transform(data)", "save(file)"]
 WINDOWS = ["loadings", "drift", "residuals()", "_repr_html_()"]
@@ -57,11 +38,7 @@ CASES = {
     "frame 300 x 8": (partial(table, 300, 8), "fit(3)", TABLE),
     "frame 1,000,000 x 50, all": (partial(table, 10**6, 50), "fit()", TABLE),
     "frame 1,000,000 x 50, k=5": (partial(table, 10**6, 50), "fit(5)", TABLE),
-    "Dataset of 30 x 300,000": (
-        lambda: table(300_000, 30).to_xarray(),
-        "fit(5)",
-        TABLE,
-    ),
+    "Dataset of 30 x 300,000": (lambda: table(300_000, 30).to_xarray(), "fit(5)", TABLE),
     "field 500 x 200 x 250": (partial(field, "float32"), "fit(10)", TABLE),
     "dask 1,000,000 x 30": (partial(workloads.chunked, 10**6, 30), "fit(5)", TABLE),
     "imputed 100,000 x 30": (
@@ -74,11 +51,7 @@ CASES = {
         "fit(3)",
         [*GROUPS, "angles()"],
     ),
-    "groups of a field": (
-        lambda: field("float32").groupby("time.season"),
-        "fit(5)",
-        GROUPS,
-    ),
+    "groups of a field": (lambda: field("float32").groupby("time.season"), "fit(5)", GROUPS),
     "common 200 variables": (
         lambda: workloads.sharing_components(200, 6, 2000).groupby("g"),
         "fit_common()",
@@ -94,11 +67,7 @@ CASES = {
         "fit_common(3, method='stepwise')",
         [],
     ),
-    "hierarchy 8 variables": (
-        lambda: in_groups(1200, 8, 4).groupby("g"),
-        "hierarchy()",
-        [],
-    ),
+    "hierarchy 8 variables": (lambda: in_groups(1200, 8, 4).groupby("g"), "hierarchy()", []),
     "hierarchy 50 variables": (
         lambda: workloads.sharing_components(50, 10, 500).groupby("g"),
         "hierarchy()",
@@ -109,23 +78,11 @@ CASES = {
         "hierarchy()",
         [],
     ),
-    "rolling 1,000,000 x 5, window 20": (
-        lambda: table(10**6, 5).rolling(20),
-        "fit(3)",
-        WINDOWS,
-    ),
-    "rolling 1,000,000 x 5, window 20,000": (
-        lambda: table(10**6, 5).rolling(20_000),
-        "fit(3)",
-        [],
-    ),
+    "rolling 1,000,000 x 5, window 20": (lambda: table(10**6, 5).rolling(20), "fit(3)", WINDOWS),
+    "rolling 1,000,000 x 5, window 20,000": (lambda: table(10**6, 5).rolling(20_000), "fit(3)", []),
     "expanding 1,000,000 x 5": (lambda: table(10**6, 5).expanding(), "fit(3)", []),
     "ewm 1,000,000 x 5": (lambda: table(10**6, 5).ewm(span=60), "fit(3)", []),
-    "rolling 5,000 x 300, window 500": (
-        lambda: table(5000, 300).rolling(500),
-        "fit(3)",
-        WINDOWS,
-    ),
+    "rolling 5,000 x 300, window 500": (lambda: table(5000, 300).rolling(500), "fit(3)", WINDOWS),
     "panel 200,000 x 6 in 2,000": (
         lambda: in_groups(200_000, 6, 2000).groupby("g").rolling(30),
         "fit(2)",
@@ -140,9 +97,7 @@ def main(only):
     with tempfile.TemporaryDirectory() as folder:
         for name, (make, call, members) in CASES.items():
             if not only or any(part in name for part in only):
-                time_case(
-                    name, {"data": make(), "file": f"{folder}/result"}, call, members
-                )
+                time_case(name, {"data": make(), "file": f"{folder}/result"}, call, members)
 
 
 def time_case(name, names, call, members):

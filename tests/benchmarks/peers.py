@@ -13,9 +13,7 @@ def xeofs_scores(field):
     from xeofs.single import EOF
 
     with warnings.catch_warnings(action="ignore", category=FutureWarning):
-        return (
-            EOF(n_modes=10, use_coslat=True).fit(field, dim="time").scores().compute()
-        )
+        return EOF(n_modes=10, use_coslat=True).fit(field, dim="time").scores().compute()
 
 
 def dask_ml_scores(array):
@@ -28,9 +26,7 @@ def rolling_eigh(data, window=250):
     p = data.shape[1]
     matrices = data.rolling(window).cov().to_numpy().reshape(-1, p, p)[window - 1 :]
     values, vectors = np.linalg.eigh(matrices)
-    return pd.DataFrame(values[:, :-4:-1], data.index[window - 1 :]), vectors[
-        :, :, :-4:-1
-    ]
+    return pd.DataFrame(values[:, :-4:-1], data.index[window - 1 :]), vectors[:, :, :-4:-1]
 
 
 def rolling_loop(data, window=250):

@@ -21,9 +21,7 @@ def generate(path):
     rng = np.random.default_rng(0)
     deviations = 0.8 ** np.arange(VARIABLES) + 0.05
     mixing = deviations[:, None] * np.linalg.qr(rng.normal(size=(VARIABLES,) * 2))[0]
-    noise = da.random.default_rng(0).standard_normal(
-        (ROWS, VARIABLES), chunks=(CHUNK, -1)
-    )
+    noise = da.random.default_rng(0).standard_normal((ROWS, VARIABLES), chunks=(CHUNK, -1))
     values = noise.map_blocks(lambda block: block @ mixing + 100, dtype=float)
     data = xr.Dataset({"events": (("time", "x"), values)})
     data.to_zarr(path, consolidated=False, encoding={"events": {"compressors": None}})
@@ -52,9 +50,7 @@ def main():
         truth = generate(path := f"{folder}/events.zarr")
         first, seconds = timed_fit(path)
         error = np.abs(first.eigenvalues / truth - 1).max().item()
-        print(
-            f"{ROWS * VARIABLES * 8 / 1e9:.0f} GB in {seconds:.1f} s, within {error:.1e} of the population"
-        )
+        print(f"8 GB in {seconds:.1f} s, within {error:.1e} of the population")
         worker = psutil.Process(next(iter(cluster.workers.values())).pid)
         threading.Timer(seconds / 3, worker.kill).start()
         second, seconds = timed_fit(path)

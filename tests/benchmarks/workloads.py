@@ -29,9 +29,7 @@ class Workload:
 def table(n, p, seed=0):
     """Return a decaying spectrum, plus noise, about means that are not zero."""
     rng, rank = np.random.default_rng(seed), min(p, 30)
-    signal = (rng.normal(size=(n, rank)) * 0.8 ** np.arange(rank)) @ rng.normal(
-        size=(rank, p)
-    )
+    signal = (rng.normal(size=(n, rank)) * 0.8 ** np.arange(rank)) @ rng.normal(size=(rank, p))
     signal += 0.1 * rng.normal(size=(n, p)) + 10 * rng.normal(size=p)
     return pd.DataFrame(signal, columns=[f"x{i}" for i in range(p)])
 
@@ -49,9 +47,7 @@ def with_gappy_rows(n, p):
 
 def with_gaps(n, p):
     values = table(n, p).to_numpy()
-    return pd.DataFrame(
-        np.where(np.random.default_rng(1).random((n, p)) < 0.05, np.nan, values)
-    )
+    return pd.DataFrame(np.where(np.random.default_rng(1).random((n, p)) < 0.05, np.nan, values))
 
 
 def field(dtype, steps=500, chunks=None):
@@ -76,9 +72,7 @@ def sharing_components(p, count, size):
 
 
 def chunked(n, p):
-    return xr.DataArray(np.ascontiguousarray(table(n, p)), dims=["time", "x"]).chunk(
-        time=n // 20
-    )
+    return xr.DataArray(np.ascontiguousarray(table(n, p)), dims=["time", "x"]).chunk(time=n // 20)
 
 
 def fit(k, data, **options):
@@ -86,9 +80,7 @@ def fit(k, data, **options):
 
 
 def sklearn(k, data, solver="auto"):
-    return pd.DataFrame(
-        PCA(k, svd_solver=solver).fit_transform(data), data.index, copy=False
-    )
+    return pd.DataFrame(PCA(k, svd_solver=solver).fit_transform(data), data.index, copy=False)
 
 
 def against_sklearn(name, make, k, required=None, goal=None, solvers=("auto",)):
@@ -147,9 +139,7 @@ BOTH = ("auto", "arpack")
 WORKLOADS = [
     against_sklearn("200 x 6, all", partial(table, 200, 6), None, 2, 3),
     against_sklearn("1,000,000 x 50, k=5", TALL, 5, 2, 3),
-    against_sklearn(
-        "the same, a block per column", partial(by_column, 1_000_000, 50), 5, 2, 3
-    ),
+    against_sklearn("the same, a block per column", partial(by_column, 1_000_000, 50), 5, 2, 3),
     Workload(
         "the same, standardized",
         TALL,
@@ -219,10 +209,7 @@ WORKLOADS = [
         8,
         20,
     ),
-    eofs(
-        "500 x 200 x 250 field in dask chunks",
-        partial(field, "float32", chunks={"time": 100}),
-    ),
+    eofs("500 x 200 x 250 field in dask chunks", partial(field, "float32", chunks={"time": 100})),
 ]
 
 
@@ -236,9 +223,7 @@ def converted(n, p, convert):
 
 def exact(name, make, k):
     """Compare with the fastest solver that is not randomized."""
-    return against_sklearn(
-        name, make, k, solvers=("covariance_eigh", "arpack" if k else "full")
-    )
+    return against_sklearn(name, make, k, solvers=("covariance_eigh", "arpack" if k else "full"))
 
 
 #: Shapes and types that nothing was tuned to.
@@ -249,9 +234,7 @@ SURVEY = [
     against_sklearn("1,000,000 x 50, all", TALL, None),
     against_sklearn("10,000,000 x 50, k=5", partial(table, 10_000_000, 50), 5),
     *(
-        against_sklearn(
-            f"700,000 x 40, {name}, k=4", partial(converted, 700_000, 40, convert), 4
-        )
+        against_sklearn(f"700,000 x 40, {name}, k=4", partial(converted, 700_000, 40, convert), 4)
         for name, convert in {
             "row-major": row_major,
             "float32": lambda d: d.astype("float32"),
@@ -264,22 +247,16 @@ SURVEY = [
     exact("800 x 800, k=5", partial(table, 800, 800), 5),
     exact("3,000 x 1,500, k=60", partial(table, 3000, 1500), 60),
     exact("4,000 x 1,500, flat spectrum, k=10", partial(flat, 4000, 1500), 10),
-    exact(
-        "3,000 x 1,500, a block per column, k=10", partial(by_column, 3000, 1500), 10
-    ),
+    exact("3,000 x 1,500, a block per column, k=10", partial(by_column, 3000, 1500), 10),
     against_sklearn("1,000 x 1,000, all", partial(table, 1000, 1000), None),
     against_sklearn("3,000 x 1,000, all", partial(table, 3000, 1000), None),
     against_sklearn("300 x 20,000, all", partial(table, 300, 20_000), None),
-    against_sklearn(
-        "60 x 400, k=3", partial(table, 60, 400), 3, solvers=("full", "arpack")
-    ),
+    against_sklearn("60 x 400, k=3", partial(table, 60, 400), 3, solvers=("full", "arpack")),
     against_sklearn(
         "100 x 20,000, a block per column, k=5",
         partial(by_column, 100, 20_000),
         5,
         solvers=("full", "arpack"),
     ),
-    against_sklearn(
-        "2,000 x 30,000, k=10", partial(table, 2000, 30_000), 10, solvers=("arpack",)
-    ),
+    against_sklearn("2,000 x 30,000, k=10", partial(table, 2000, 30_000), 10, solvers=("arpack",)),
 ]

@@ -15,16 +15,7 @@ from pca_accessor.report.display import shorten
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 MARKERS = "o^sDvPX<>*"
 #: Okabe and Ito's colours, which readers with any common colour blindness tell apart.
-_SAFE = [
-    "#0072b2",
-    "#d55e00",
-    "#009e73",
-    "#cc79a7",
-    "#e69f00",
-    "#56b4e9",
-    "#7f7f7f",
-    "#c9bb1e",
-]
+_SAFE = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7f7f7f", "#c9bb1e"]
 
 
 class _Panels(Figure):
@@ -48,12 +39,7 @@ def axes(ax: Axes | None, width: float = 1.0, height: float = 0.9) -> Axes:
 
 
 def panels(
-    ax: Axes | None,
-    count: int,
-    columns: int,
-    width: float,
-    height: float,
-    **shared: Any,
+    ax: Axes | None, count: int, columns: int, width: float, height: float, **shared: Any
 ) -> tuple[Any, list[Axes]]:
     """Return what the plot is to return, and its panels: only one if `ax` is given."""
     if ax is not None or count == 1:
@@ -84,10 +70,7 @@ def colour(index: int) -> Any:
 
 def line_style(index: int) -> dict[str, Any]:
     """Return a colour and dashes that stay distinct beyond the colour cycle."""
-    return {
-        "color": colour(index),
-        "linestyle": ("-", "--", ":")[index // len(_SAFE) % 3],
-    }
+    return {"color": colour(index), "linestyle": ("-", "--", ":")[index // len(_SAFE) % 3]}
 
 
 def ink(alpha: float = 1.0) -> Any:
@@ -103,28 +86,26 @@ def paper() -> Any:
 def zero_lines(ax: Axes, which: str = "xy") -> None:
     """Mark where the given coordinates are zero."""
     for name in which:
-        (ax.axvline if name == "x" else ax.axhline)(
-            0, color=ink(0.25), linewidth=0.7, zorder=0.5
-        )
+        (ax.axvline if name == "x" else ax.axhline)(0, color=ink(0.25), linewidth=0.7, zorder=0.5)
 
 
-def label_axes(
-    ax: Axes, x: Hashable = None, y: Hashable = None, title: Hashable = None
-) -> None:
+def label_axes(ax: Axes, x: Hashable = None, y: Hashable = None, title: Hashable = None) -> None:
     """Set whichever labels are given."""
     for setter, text in ((ax.set_xlabel, x), (ax.set_ylabel, y), (ax.set_title, title)):
         if text is not None:
             setter(str(text), fontsize="medium", **PLAIN)
 
 
-def name_ticks(
-    ax: Axes, labels: Sequence[Hashable] | Any, first: int = 0, most: int = 12
-) -> None:
+def name_ticks(ax: Axes, labels: Sequence[Hashable] | Any, first: int = 0, most: int = 12) -> None:
     """Put labels under whole positions, skipping some if there are many."""
     at = range(0, len(labels), -(-len(labels) // most))
     texts = [shorten(labels[i]) for i in at]
-    crowded = max(map(len, texts)) * len(texts) > 70 * ax.get_position().width
-    tilt = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    # A character takes about 0.6 of the font's size, and a legend some of the width.
+    room = 0.85 * ax.bbox.width * 72 / ax.figure.dpi / (0.6 * mpl.rcParams["font.size"])
+    crowded = (max(map(len, texts)) + 1) * len(texts) > room
+    tilt: dict[str, Any] = (
+        {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    )
     ax.set_xticks([first + i for i in at], texts, **tilt, **PLAIN)
 
 
@@ -155,6 +136,4 @@ def footnote(ax: Axes, text: str) -> None:
 
 
 def _default_style() -> bool:
-    return bool(
-        mpl.rcParams["axes.prop_cycle"] == mpl.rcParamsDefault["axes.prop_cycle"]
-    )
+    return bool(mpl.rcParams["axes.prop_cycle"] == mpl.rcParamsDefault["axes.prop_cycle"])

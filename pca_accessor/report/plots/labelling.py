@@ -7,7 +7,6 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.patheffects import withStroke
 from matplotlib.transforms import IdentityTransform
 
 from pca_accessor.blocks.arrays import Array
@@ -24,21 +23,21 @@ class PointLabels(Artist):
     """Puts each label at the nearest free place. One that finds none is hidden."""
 
     def __init__(
-        self,
-        ax: Axes,
-        points: Array,
-        labels: Sequence[Hashable],
-        colour: Any,
-        arrows: bool,
+        self, ax: Axes, points: Array, labels: Sequence[Hashable], colour: Any, arrows: bool
     ) -> None:
         super().__init__()
         self._ax, self._points, self._arrows = ax, points, arrows
-        halo = [withStroke(linewidth=2.2, foreground=canvas.paper(), alpha=0.85)]
-        style = {
+        backing = {
+            "boxstyle": "round,pad=0.08",
+            "color": canvas.paper(),
+            "alpha": 0.75,
+            "linewidth": 0,
+        }
+        style: dict[str, Any] = {
             "fontsize": "small",
             "ha": "center",
             "va": "center",
-            "path_effects": halo,
+            "bbox": backing,
         }
         self._texts = [
             ax.annotate(
@@ -65,35 +64,26 @@ class PointLabels(Artist):
         tips = self._ax.transData.transform(self._points)
         origin = self._ax.transData.transform((0.0, 0.0))
         frame = self._ax.bbox.get_points()
-        shafts = origin + (
-            (tips - origin) * np.linspace(0, 1, 30)[:, None, None]
-        ).reshape(-1, 2)
+        shafts = origin + ((tips - origin) * np.linspace(0, 1, 30)[:, None, None]).reshape(-1, 2)
         centres, halves = tips, np.full(tips.shape, _CLEARANCE * unit)
         leaders = []
         for text, tip in zip(self._texts, tips, strict=True):
             text.set_visible(True)
-            half = text.get_window_extent(renderer).size / 2 + 0.5 * unit
+            half = np.divide(text.get_window_extent(renderer).size, 2) + 0.5 * unit
             outward = np.arctan2(*(tip - origin)[::-1]) if self._arrows else 0.0
             rays = np.column_stack([np.cos(outward + _TURNS), np.sin(outward + _TURNS)])
             edges = (tip + unit * _DISTANCES[:, None, None] * rays).reshape(-1, 2)
-            places = edges + np.tile(
-                half * np.clip(1.6 * rays, -1, 1), (len(_DISTANCES), 1)
-            )
+            places = edges + np.tile(half * np.clip(1.6 * rays, -1, 1), (len(_DISTANCES), 1))
             cost = np.add.outer(_DISTANCES, 6 * np.abs(_TURNS)).ravel()
             if self._arrows:
                 cost += 25 * _overlaps(places, half, shafts, 0 * shafts)
-            outside = ((places - half < frame[0]) | (places + half > frame[1])).any(
-                axis=1
-            )
+            outside = ((places - half < frame[0]) | (places + half > frame[1])).any(axis=1)
             cost[outside | _overlaps(places, half, centres, halves)] = np.inf
             best = int(cost.argmin())
             text.set_visible(bool(np.isfinite(cost[best])))
             if text.get_visible():
                 text.xyann = tuple((places[best] - tip) / unit)
-                centres, halves = (
-                    np.vstack([centres, places[best]]),
-                    np.vstack([halves, half]),
-                )
+                centres, halves = (np.vstack([centres, places[best]]), np.vstack([halves, half]))
                 if best >= 2 * len(_TURNS):
                     leaders.append([tip, edges[best]])
         self._leaders.set_segments(leaders)
@@ -102,6 +92,4 @@ class PointLabels(Artist):
 
 
 def _overlaps(places: Array, half: Array, centres: Array, halves: Array) -> Array:
-    return np.asarray(
-        (np.abs(places[:, None] - centres) < half + halves).all(axis=2).any(axis=1)
-    )
+    return np.asarray((np.abs(places[:, None] - centres) < half + halves).all(axis=2).any(axis=1))

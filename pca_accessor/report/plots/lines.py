@@ -1,6 +1,7 @@
 """Plots along the components or along the rows."""
 
 from collections.abc import Hashable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,32 +19,24 @@ _BINS = 2000
 _MOST_NAMED = 6
 
 
-def scree(
-    ax: Axes, ratio: Array, bounds: Array | None, total: float, names: pd.Index
-) -> None:
+def scree(ax: Axes, ratio: Array, bounds: Array | None, total: float, names: pd.Index) -> None:
     """Draw each component's share as a bar, from 1, and their running sum as a line."""
     at = np.arange(1, len(ratio) + 1)
     few = len(at) <= 15
-    handles = [
+    handles: list[Any] = [
         ax.bar(at, ratio, 0.7 if few else 0.9, color=canvas.colour(0), linewidth=0),
-        *ax.plot(
-            at,
-            ratio.cumsum(),
-            "o-" if few else "-",
-            color=canvas.colour(1),
-            markersize=4,
-        ),
+        *ax.plot(at, ratio.cumsum(), "o-" if few else "-", color=canvas.colour(1), markersize=4),
     ]
     labels = ["component", "cumulative"]
     if bounds is not None:
         errors = np.abs(bounds - ratio)
-        style = {
+        style: dict[str, Any] = {
             "fmt": "none",
             "color": canvas.ink(),
             "elinewidth": 1,
             "capsize": 3 * few,
         }
-        handles.append(ax.errorbar(at, ratio, errors, **style))  # type: ignore[arg-type]
+        handles.append(ax.errorbar(at, ratio, errors, **style))
         labels.append("95% interval")
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.set(xlim=(0.4, len(at) + 0.6), ylim=(min(0.0, 1.1 * ratio.min()), None))
@@ -64,7 +57,7 @@ def scree(
         )
     canvas.label_axes(ax, "Component", "Explained variance")
     right = ax.secondary_yaxis(
-        "right", functions=(lambda y: y * total, lambda y: y / total)
+        "right", functions=(partial(np.multiply, total), partial(np.multiply, 1 / total))
     )
     right.set_ylabel("Eigenvalue")
     low_end = ratio.cumsum()[len(at) // 2] < 0.62 * ratio.sum()
@@ -77,7 +70,7 @@ def scree(
     )
 
 
-def along(ax: Axes, index: pd.Index) -> tuple[Array, Array]:
+def along(ax: Axes, index: pd.Index, unnamed: str = "Row") -> tuple[Array, Array]:
     """Lay the rows along the x axis. Return their order and their positions."""
     x: Any = index
     if isinstance(index, pd.PeriodIndex):
@@ -85,28 +78,24 @@ def along(ax: Axes, index: pd.Index) -> tuple[Array, Array]:
     elif isinstance(index, xr.CFTimeIndex):
         x = pd.Index([d.year + (d.dayofyr - 1 + d.hour / 24) / 366 for d in index])
     if isinstance(x, pd.DatetimeIndex) and not x.hasnans:
-        x = dates.date2num(x.tz_localize(None).to_numpy())  # type: ignore[no-untyped-call]
-        locator = dates.AutoDateLocator()  # type: ignore[no-untyped-call]
+        x = dates.date2num(x.tz_localize(None).to_numpy())
+        locator = dates.AutoDateLocator()
         ax.xaxis.set_major_locator(locator)
-        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
     elif x.dtype.kind in "iuf" and x.is_unique and not x.hasnans:
         x = x.to_numpy(dtype=float)
     else:
         x = np.arange(len(index))
         canvas.name_ticks(ax, index)
     canvas.label_axes(
-        ax, ", ".join(str(name) for name in index.names if name is not None) or "Row"
+        ax, ", ".join(str(name) for name in index.names if name is not None) or unnamed
     )
     order = np.argsort(x, kind="stable")
     return order, x[order]
 
 
 def series(
-    ax: Axes,
-    index: pd.Index,
-    values: Array,
-    labels: Sequence[Hashable],
-    title: Hashable = None,
+    ax: Axes, index: pd.Index, values: Array, labels: Sequence[Hashable], title: Hashable = None
 ) -> None:
     """Draw columns along the rows. Gaps stay open, and a lone value is a dot."""
     order, x = along(ax, index)
@@ -115,10 +104,8 @@ def series(
         at, y = _envelope(x, column)
         known = np.pad(~np.isnan(y), 1)
         lone = known[1:-1] & ~known[:-2] & ~known[2:]
-        style = canvas.line_style(i) | {"linewidth": 1.3 if len(at) < 1000 else 0.7}
-        handles += ax.plot(
-            at, y, marker=".", markersize=4, markevery=lone.tolist(), **style
-        )
+        style: dict[str, Any] = canvas.line_style(i) | {"linewidth": 1.3 if len(at) < 1000 else 0.7}
+        handles += ax.plot(at, y, marker=".", markersize=4, markevery=lone.tolist(), **style)
     ax.margins(x=0.01)
     if labels:
         canvas.legend(ax, handles, labels, title)
@@ -130,22 +117,16 @@ def percent(ax: Axes) -> None:
     ax.set_ylim(bottom=0)
 
 
-def distances(
-    ax: Axes, index: pd.Index, distance: Array, limit: float, alpha: float
-) -> None:
+def distances(ax: Axes, index: pd.Index, distance: Array, limit: float, alpha: float) -> None:
     """Draw each row's distance, the limit, and the names of the farthest beyond it."""
     order, x = along(ax, index)
     xy = np.column_stack([x, distance[order]])
     _flagged(ax, xy, xy[:, 1] / limit, index[order])
     if not np.isnan(limit):
         line = ax.axhline(limit, color=canvas.ink(0.7), linestyle="--", linewidth=1)
-        above = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderpad": 0}
+        above: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderpad": 0}
         ax.legend(
-            [line],
-            [f"{100 * (1 - alpha):g}% limit"],
-            frameon=False,
-            fontsize="small",
-            **above,
+            [line], [f"{100 * (1 - alpha):g}% limit"], frameon=False, fontsize="small", **above
         )
     ax.set_ylim(0, 1.12 * np.fmax(np.nanmax(distance), limit))
     canvas.label_axes(ax, y="Mahalanobis distance")
@@ -154,9 +135,9 @@ def distances(
 def t2_against_spe(ax: Axes, table: pd.DataFrame) -> None:
     """Draw the two distances against each other, with their limits."""
     xy = table[["t2", "spe"]].to_numpy()
-    limits = table[["t2_limit", "spe_limit"]].to_numpy()[0]
+    limits = table[["t2_limit", "spe_limit"]].to_numpy()
     _flagged(ax, xy, np.fmax.reduce(xy / limits, axis=1), table.index)
-    for limit, draw in zip(limits, (ax.axvline, ax.axhline), strict=True):
+    for limit, draw in zip(limits.min(axis=0), (ax.axvline, ax.axhline), strict=True):
         if not np.isnan(limit):
             draw(limit, color=canvas.ink(0.7), linestyle="--", linewidth=1)
     ax.margins(0.08)
@@ -172,6 +153,9 @@ def _flagged(ax: Axes, xy: Array, excess: Array, labels: pd.Index) -> None:
     ax.scatter(*xy[shown[~beyond]].T, color=canvas.colour(0), **style)
     ax.scatter(*xy[shown[beyond]].T, color=canvas.colour(1), marker="D", **style)
     if len(worst):
+        ax.scatter(
+            xy[worst, 0], xy[worst, 1], color=canvas.colour(1), marker="D", s=24, linewidths=0
+        )
         PointLabels(ax, xy[worst], list(labels[worst]), canvas.ink(), arrows=False)
 
 
@@ -180,7 +164,5 @@ def _envelope(x: Array, y: Array) -> tuple[Array, Array]:
     if len(x) <= 4 * _BINS:
         return x, y
     starts = np.linspace(0, len(x), _BINS, endpoint=False).astype(int)
-    extremes = np.column_stack(
-        [np.fmin.reduceat(y, starts), np.fmax.reduceat(y, starts)]
-    )
+    extremes = np.column_stack([np.fmin.reduceat(y, starts), np.fmax.reduceat(y, starts)])
     return np.repeat(x[starts], 2), extremes.ravel()

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib import dates
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Circle, Ellipse
@@ -22,34 +23,22 @@ _RADIUS = float(np.sqrt(-2 * np.log(0.05)))
 
 
 def scatter(
-    ax: Axes,
-    xy: Array,
-    colour: "pd.Series[Any] | None",
-    ellipses: bool = False,
-    key: bool = True,
+    ax: Axes, xy: Array, colour: "pd.Series[Any] | None", ellipses: bool = False, key: bool = True
 ) -> None:
     """Draw points, coloured by groups or by numbers, with a legend or colour bar."""
-    (complete,) = (~np.isnan(xy).any(axis=1)).nonzero()
+    complete = np.flatnonzero(~np.isnan(xy).any(axis=1))
     shown = thinned(ax, xy, complete)
     style = marker_style(len(shown))
     if colour is not None and not _is_grouping(colour, ellipses):
         _by_number(ax, xy[shown], colour.iloc[shown], style, key)
         return
-    codes, labels = (
-        (np.zeros(len(xy), int), [None]) if colour is None else _groups(colour)
-    )
+    codes, labels = (np.zeros(len(xy), int), [None]) if colour is None else _groups(colour)
     handles = []
     for code in range(len(labels)):
-        ink = (
-            canvas.ink(0.35) if isinstance(labels[code], _Rest) else canvas.colour(code)
-        )
+        ink = canvas.ink(0.35) if isinstance(labels[code], _Rest) else canvas.colour(code)
         marker = canvas.MARKERS[code % len(canvas.MARKERS)]
-        ax.scatter(
-            *xy[shown[codes[shown] == code]].T, color=ink, marker=marker, **style
-        )
-        handles.append(
-            Line2D([], [], color=ink, marker=marker, linestyle="", markersize=5)
-        )
+        ax.scatter(*xy[shown[codes[shown] == code]].T, color=ink, marker=marker, **style)
+        handles.append(Line2D([], [], color=ink, marker=marker, linestyle="", markersize=5))
         if ellipses and not isinstance(labels[code], _Rest):
             _ellipse(ax, xy[complete[codes[complete] == code]], ink)
     if colour is not None and key:
@@ -61,13 +50,9 @@ def thinned(ax: Axes, xy: Array, rows: Array) -> Array:
     if len(rows) <= _MOST_POINTS:
         return rows
     points = xy[rows]
-    reach = np.square(
-        (points - points.mean(axis=0)) / (points.std(axis=0) + 1e-300)
-    ).sum(axis=1)
+    reach = np.square((points - points.mean(axis=0)) / (points.std(axis=0) + 1e-300)).sum(axis=1)
     outermost = np.argpartition(-reach, 50)[:50]
-    sample = np.random.default_rng(0).choice(
-        len(rows), _MOST_POINTS - 50, replace=False
-    )
+    sample = np.random.default_rng(0).choice(len(rows), _MOST_POINTS - 50, replace=False)
     canvas.footnote(ax, f"a sample and the extremes of {len(rows):,} rows")
     return rows[np.union1d(outermost, sample)]
 
@@ -81,20 +66,21 @@ def marker_style(count: int) -> dict[str, Any]:
     return {"s": size, "alpha": alpha, "linewidths": 0, "rasterized": count > 5000}
 
 
-def arrows(
-    ax: Axes, tips: Array, name: Callable[[Array], list[Hashable]], ink: Any
-) -> None:
+def arrows(ax: Axes, tips: Array, name: Callable[[Array], list[Hashable]], ink: Any) -> None:
     """Draw the longest variables as labelled arrows, and the others as faint dots."""
     lengths = np.hypot(*tips.T)
     order = np.argsort(-lengths, kind="stable")[: np.count_nonzero(~np.isnan(lengths))]
     chosen = _spread_out(tips, order)
     if len(rest := np.setdiff1d(order, chosen)):
         rest = rest[:: -(-len(rest) // _MOST_POINTS)]
-        ax.scatter(
-            *tips[rest].T, color=ink, **marker_style(len(rest)) | {"s": 5, "alpha": 0.3}
-        )
+        ax.scatter(tips[rest, 0], tips[rest, 1], s=6, color=ink, alpha=0.35, linewidths=0)
         canvas.footnote(ax, f"arrows for {len(chosen)} of {len(order):,} variables")
-    shape = {"width": 0.004, "headwidth": 4.5, "headlength": 6, "headaxislength": 5.2}
+    shape: dict[str, Any] = {
+        "width": 0.004,
+        "headwidth": 4.5,
+        "headlength": 6,
+        "headaxislength": 5.2,
+    }
     starts = np.zeros((2, len(chosen)))
     ax.quiver(
         *starts,
@@ -115,18 +101,14 @@ def unit_circle(ax: Axes) -> None:
     """Draw the circle that correlations cannot leave."""
     ax.add_patch(Circle((0, 0), 1, fill=False, color=canvas.ink(0.5), linewidth=0.8))
     ticks = [-1, -0.5, 0, 0.5, 1]
-    ax.set(
-        xlim=(-1.3, 1.3), ylim=(-1.15, 1.15), xticks=ticks, yticks=ticks, aspect="equal"
-    )
+    ax.set(xlim=(-1.3, 1.3), ylim=(-1.15, 1.15), xticks=ticks, yticks=ticks, aspect="equal")
 
 
 def _spread_out(tips: Array, order: Array) -> Array:
     """Pick the longest arrows; among many, only the longest in each direction."""
     if len(order) <= _MOST_ARROWS + 5:
         return order
-    sectors = (
-        np.arctan2(*tips[order].T) * _MOST_ARROWS / (2 * np.pi) % _MOST_ARROWS // 1
-    )
+    sectors = np.arctan2(*tips[order].T) * _MOST_ARROWS / (2 * np.pi) % _MOST_ARROWS // 1
     return order[np.sort(np.unique(sectors, return_index=True)[1])]
 
 
@@ -161,23 +143,20 @@ def _by_number(
     ax: Axes, xy: Array, colour: "pd.Series[Any]", style: dict[str, Any], key: bool
 ) -> None:
     if colour.dtype.kind == "M":
-        from matplotlib import dates
-
-        values = dates.date2num(colour.dt.tz_localize(None).to_numpy())  # type: ignore[no-untyped-call]
+        values = dates.date2num(colour.dt.tz_localize(None).to_numpy())
     else:
         values = colour.to_numpy(dtype=float, na_value=np.nan)
     known = np.isfinite(values)
     ax.scatter(*xy[~known].T, color=canvas.ink(0.35), **style)
-    points = ax.scatter(*xy[known].T, c=values[known], **style)
+    points = ax.scatter(xy[known, 0], xy[known, 1], c=values[known], **style)
     if key:
         bar = ax.figure.colorbar(points, ax=ax, shrink=0.85)
-        bar.set_label(
-            "" if colour.name is None else shorten(colour.name), **canvas.PLAIN
-        )
+        bar.set_label("" if colour.name is None else shorten(colour.name), **canvas.PLAIN)
         if bar.solids is not None:
             bar.solids.set_alpha(1)
         if colour.dtype.kind == "M":
-            bar.ax.yaxis_date()
+            bar.locator = dates.AutoDateLocator()
+            bar.formatter = dates.ConciseDateFormatter(bar.locator)
 
 
 def _ellipse(ax: Axes, points: Array, ink: Any) -> None:

@@ -29,18 +29,11 @@ def profile(
     n, count = values.shape
     if kind == "line" or (kind is None and n * count > _MOST_BARS):
         lines.series(ax, index, values, labels, title)
+        order, x = lines.along(ax, index, "Variable")
         if errors is not None:
-            order, x = lines.along(ax, index)
-            for i, (y, error) in enumerate(
-                zip(values[order].T, errors[order].T, strict=True)
-            ):
+            for i, (y, error) in enumerate(zip(values[order].T, errors[order].T, strict=True)):
                 ax.fill_between(
-                    x,
-                    y - error,
-                    y + error,
-                    color=canvas.colour(i),
-                    alpha=0.25,
-                    linewidth=0,
+                    x, y - error, y + error, color=canvas.colour(i), alpha=0.25, linewidth=0
                 )
     else:
         width = 0.8 / count
@@ -65,27 +58,17 @@ def mappable(loadings: Any) -> list[xr.DataArray]:
     """Return the fields of labelled loadings that have two or more long dimensions."""
     if isinstance(loadings, pd.Series | pd.DataFrame):
         return []
-    fields = (
-        [loadings]
-        if isinstance(loadings, xr.DataArray)
-        else loadings.data_vars.values()
-    )
+    fields = [loadings] if isinstance(loadings, xr.DataArray) else loadings.data_vars.values()
     return [field.squeeze() for field in fields if field.squeeze().ndim >= 2]
 
 
-def field_map(
-    ax: Axes, field: xr.DataArray, title: str, limit: float | None = None
-) -> None:
+def field_map(ax: Axes, field: xr.DataArray, title: str, limit: float | None = None) -> None:
     """Draw a map on a scale centred at zero. Of further dimensions, show the strongest level."""
     y, x = _map_dimensions(field)
     for dim in set(field.dims) - {y, x}:
         strength = (field**2).sum([other for other in field.dims if other != dim])
         field = field.isel({dim: int(strength.to_numpy().argmax())})
-        title += (
-            f", {dim}={shorten(field[dim].to_numpy()[()])}"
-            if dim in field.coords
-            else ""
-        )
+        title += f", {dim}={shorten(str(field[dim].to_numpy()))}" if dim in field.coords else ""
     field = field.transpose(y, x)
     places = [_positions(field, dim, hint) for dim, hint in ((x, "lon"), (y, "lat"))]
     if places[0].ndim != places[1].ndim or not all(map(_is_smooth, places)):
@@ -94,16 +77,10 @@ def field_map(
     limit = limit or np.fmax.reduce(np.abs(values), axis=None, initial=1e-300)
     colours = mpl.colormaps["RdBu_r"].with_extremes(bad="#88888866")
     mesh = ax.pcolormesh(
-        *places,
-        values,
-        cmap=colours,
-        vmin=-limit,
-        vmax=limit,
-        shading="nearest",
-        rasterized=True,
+        *places, values, cmap=colours, vmin=-limit, vmax=limit, shading="nearest", rasterized=True
     )
     ax.figure.colorbar(mesh, ax=ax, shrink=0.9, pad=0.02).set_label("Loading")
-    canvas.label_axes(ax, *(place.name for place in places), title)
+    canvas.label_axes(ax, places[0].name, places[1].name, title)
 
 
 def _map_dimensions(field: xr.DataArray) -> tuple[Hashable, Hashable]:
@@ -123,16 +100,14 @@ def _positions(field: xr.DataArray, dim: Hashable, hint: str) -> xr.DataArray:
     """Return a curvilinear grid's own coordinate, or else the dimension's."""
     for name, coordinate in field.coords.items():
         if coordinate.ndim == 2 and hint in str(name).lower():
-            return coordinate.transpose(*field.dims)
+            return field[name].transpose(*field.dims)
     return field[dim]
 
 
 def _is_smooth(place: xr.DataArray) -> bool:
     if place.dtype.kind not in "iuf" or place.isnull().any():
         return False
-    steps = [
-        np.diff(place.to_numpy().astype(float), axis=axis) for axis in range(place.ndim)
-    ]
+    steps = [np.diff(place.to_numpy().astype(float), axis=axis) for axis in range(place.ndim)]
     monotonic = [(step > 0).all() or (step < 0).all() for step in steps]
     return any(monotonic)
 

@@ -1,0 +1,150 @@
+"""Sums for the pairwise treatment of gaps: products with the mask of what is present."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from pca_accessor.blocks.arrays import (
+    Array,
+    any_along,
+    diagonal,
+    keep_only,
+    outer,
+    reciprocal,
+    transposed,
+)
+from pca_accessor.blocks.errors import InfiniteValueError
+from pca_accessor.linalg.moments import (
+    MAX_DRIFT,
+    ROUNDING,
+    Moments,
+    divisor_of,
+    mark_underflow,
+    variance_and_drift,
+)
+from pca_accessor.linalg.sums import Sums
+
+
+@dataclass
+class PairSums(Sums):
+    """Sums over the rows where both variables of a pair are present.
+
+    Entry (i, j) of `first` and `pair_squares` sums variable i over the rows with j.
+    """
+
+    pair_squares: Array
+
+    @classmethod
+    def of(
+        cls,
+        block: Array,
+        weights: Array | None,
+        origin: Array | None = None,
+        basis: Array | None = None,
+    ) -> Self:
+        """Sum the rows of `block`, which is overwritten."""
+        seen = ~np.isnan(block)
+        if weights is not None:
+            seen &= (weights > 0)[..., None]
+        if origin is None:
+            origin = cls.origin_of(block, weights)
+            block -= origin[..., None, :]
+        keep_only(block, seen)
+        # Counts of up to 2**24 are exact in float32, which is twice as fast.
+        count = weight = square_weight = cls._products(seen.astype(np.float32)).astype(float)
+        mask = plain = seen.astype(float)
+        if weights is not None:
+            weights = weights[..., None]
+            square_weight = cls._products(mask * weights)
+            block *= np.sqrt(weights)
+            mask = mask * np.sqrt(weights)
+            weight = cls._products(mask)
+        first, second = transposed(block) @ mask, cls._products(block)
+        if not np.isfinite(diagonal(second)).all() and np.isinf(block).any():
+            raise InfiniteValueError
+        mark_underflow(diagonal(second), block)
+        pair_squares = transposed(np.square(block, out=block)) @ plain
+        n_rows = seen.any(axis=-1).sum(axis=-1)
+        gaps = n_rows[..., None] - diagonal(count)
+        return cls(origin, n_rows, gaps, count, weight, square_weight, first, second, pair_squares)
+
+    @staticmethod
+    def origin_of(sample: Array, weights: Array | None) -> Array:
+        """Return medians, which a spike that some pairs never see cannot pull away."""
+        missing = np.isnan(sample)
+        if weights is not None:
+            missing |= (weights == 0)[..., None]
+        if not sample.shape[-2]:
+            return np.zeros((*sample.shape[:-2], sample.shape[-1]))
+        ordered = np.sort(np.where(missing, np.nan, sample), axis=-2)
+        middle = (~missing).sum(axis=-2, keepdims=True) // 2
+        median = np.take_along_axis(ordered, middle, -2)[..., 0, :]
+        return np.where(np.isfinite(median), median, 0.0)
+
+    @property
+    def centre(self) -> Array:
+        """Each variable's mean."""
+        offset = diagonal(self.first) * reciprocal(diagonal(self.weight))
+        return np.asarray(self.origin + offset)
+
+    @property
+    def lost_digits(self) -> bool:
+        """Whether the origin was so far off that the sums must be taken again."""
+        return bool((self.moments(0).drift > MAX_DRIFT).any())
+
+    def add(self, other: Self) -> Self:
+        """Add sums of other rows about the same origin."""
+        return replace(self.zip(sum, [self, other]), origin=self.origin)
+
+    def _variable_weight(self) -> Array:
+        return diagonal(self.weight)
+
+    def _about(self, origin: Array) -> Self:
+        shift = (self.origin - origin)[..., None]
+        first = self.first + self.weight * shift
+        second = self.second + shift * transposed(first)
+        second += self.first * transposed(shift)
+        squares = self.pair_squares + shift * (self.first + first)
+        mark_underflow(diagonal(second), diagonal(first - self.first)[..., None, :])
+        return replace(self, origin=origin, first=first, second=second, pair_squares=squares)
+
+    def moments(self, ddof: float, standardize: bool = False) -> Moments:
+        """Turn the sums into moments. A pair that gives no estimate gets NaN.
+
+        When standardizing, the covariance is the one that the variables' own
+        deviations turn into the pairwise correlations.
+        """
+        offset = self.first * reciprocal(self.weight)
+        divisor = divisor_of(self.weight, self.square_weight, ddof)
+        divisor[~(divisor > 0) | (self.count < 2)] = np.nan
+        scatter = self.second - offset * transposed(self.first)
+        mean = self.origin + diagonal(offset)
+        variance, drift = variance_and_drift(
+            mean, diagonal(offset), diagonal(scatter), diagonal(divisor)
+        )
+        covariance = scatter / divisor
+        counted = diagonal(self.count) > 0
+        if standardize:
+            squares = self.pair_squares - offset * self.first
+            varies = squares > ROUNDING * self.pair_squares
+            spread = np.sqrt(np.where(varies, squares, np.nan) / divisor)
+            rescale = np.sqrt(variance)[..., None] / spread
+            covariance *= rescale * transposed(rescale)
+            counted &= variance > 0
+        pairs = outer(counted, counted)
+        effective = self.weight**2 * reciprocal(self.square_weight)
+        every_pair = (-1, -2)
+        return Moments(
+            mean=mean,
+            variance=variance,
+            covariance=np.where(pairs, covariance, 0.0),
+            drift=drift,
+            n_rows=self.n_rows,
+            gaps=self.gaps,
+            present=self.present,
+            n_obs=self.n_rows,
+            n_effective=effective.min(every_pair, where=pairs, initial=np.inf),
+            divisor=np.fmax.reduce(divisor, every_pair),
+            patchy=any_along((self.gaps > 0) & (diagonal(self.count) > 0), -1),
+        )
