@@ -14,7 +14,7 @@ STORED = Path(__file__).parent / "saved" / "version_1"
 def _field():
     values = datasets.banknotes().iloc[:24, 1:].to_numpy().reshape(24, 2, 3)
     coords = {
-        "time": pd.date_range("2000", periods=24, freq="MS"),
+        "time": pd.date_range("2000", periods=24, freq="MS", unit="ns"),
         "lat": [50.0, 10],
         "lon": [0, 5, 10],
     }

@@ -377,3 +377,13 @@ def test_keep_rename_and_orient(banknotes):
     ):
         with pytest.raises(ValueError, match=message):
             call()
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+def test_a_totals_row_is_an_error(airquality, standardize):
+    data = airquality.reset_index(drop=True)
+    data.loc["Total"] = data.sum()
+    with pytest.raises(ValueError, match="last row, 'Total', is the total"):
+        data.pca.fit(standardize=standardize)
+    data.loc["Total", "wind"] = 1e4
+    assert data.pca.fit(standardize=standardize).n_obs == 112

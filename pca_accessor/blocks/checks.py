@@ -1,11 +1,13 @@
 """Finding values that no fit can use."""
 
 from collections.abc import Callable
+from operator import iadd
 from typing import TypeVar
 
 import numpy as np
 
-from pca_accessor.blocks.matrix import Block, Matrix, Panel
+from pca_accessor.blocks.arrays import Array
+from pca_accessor.blocks.matrix import Block, InMemory, Matrix, Panel
 
 P = TypeVar("P", bound=Panel)
 _LONG = (np.dtype(np.int64), np.dtype(np.uint64))
@@ -41,3 +43,11 @@ def check_spread(lowest: int, highest: int, name: object) -> None:
             f"The integers in {name!r} are so large that float64 cannot tell them apart. "
             "Subtract their minimum first, or change their units."
         )
+
+
+def ends_in_totals(matrix: InMemory, active: Array) -> bool:
+    """Tell whether the last row is the sum of the others, in every active column."""
+    last = matrix.read(slice(-1, None))[0, active]
+    others = matrix.fold(0, lambda block: np.nansum(block.peek(), axis=0), iadd)[active] - last
+    # Totals are often rounded for display.
+    return bool(last.any() and np.allclose(others, last, rtol=1e-4, atol=0))

@@ -207,7 +207,7 @@ def read_matching(frame: pd.DataFrame, wanted: pd.Index, needed: Array, what: st
 def no_variables(left_out: dict[Hashable, str]) -> str:
     """Word the error for an input without variables."""
     if not left_out:
-        return "There are no columns or data variables to analyse."
+        return "There are no columns or data variables to analyse. Check the file's separator."
     return (
         f"There is no numeric column or data variable to analyse: {listing(left_out)} "
         f"cannot take part ({'; '.join(dict.fromkeys(left_out.values()))}). Convert numbers "

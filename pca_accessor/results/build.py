@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 
 from pca_accessor.blocks.arrays import Array
+from pca_accessor.blocks.checks import ends_in_totals
 from pca_accessor.blocks.errors import GroupError, warn
+from pca_accessor.blocks.matrix import InMemory
 from pca_accessor.fitting import common
 from pca_accessor.fitting.batch import Batch
 from pca_accessor.fitting.groups import fit_groups
@@ -46,6 +48,7 @@ class Request:
         options = self._options_for(table.layout)
         with table as matrix:
             fit = TableFit.of(matrix, options)
+        _refuse_totals(table, fit)
         assert fit.spectra.moments is not None
         moments = fit.spectra.moments
         if options.missing == "listwise":
@@ -121,6 +124,20 @@ class Request:
         except GroupError as error:
             named = f"the group {listing(groups.labels[error.groups])}"
             raise ValueError(str(error).replace("{groups}", named)) from None
+
+
+def _refuse_totals(table: Table, fit: TableFit) -> None:
+    """Raise if a spreadsheet's totals row was fitted, which shows as a dominant last score."""
+    matrix, model = table.matrix, fit.model
+    if not isinstance(matrix, InMemory) or matrix.weights is not None or model.n_obs < 5:
+        return
+    dominant = 8 * fit.scores[-1, 0] ** 2 > model.n_obs * model.values[0]
+    if dominant and model.active.sum() > 1 and ends_in_totals(matrix, model.active):
+        raise ValueError(
+            f"The last row, {table.layout.name_row(matrix.shape[0] - 1)}, is the total of the "
+            "others, and would dominate the fit. Drop it with df.iloc[:-1]. If it is a real "
+            "observation, move it from the end."
+        )
 
 
 def _warn_of_lost_rows(layout: Layout, n_obs: Array, n_rows: Array, gaps: Array) -> None:
