@@ -8,7 +8,7 @@ import numpy as np
 
 from pca_accessor.blocks.arrays import Array, any_along, diagonal, outer, reciprocal, transposed
 from pca_accessor.blocks.errors import GroupError, TooLittleDataError
-from pca_accessor.blocks.matrix import Block, InMemory, Matrix
+from pca_accessor.blocks.matrix import BLOCK_SIZE, Block, InMemory, Matrix
 from pca_accessor.blocks.memory import require_memory
 from pca_accessor.blocks.parallel import for_each
 from pca_accessor.fitting.groups import within_groups
@@ -57,6 +57,8 @@ class _Groups:
                 "Use fewer variables, or fit_common(n, method='stepwise').",
             )
         batches = sets.batches(np.arange(n_groups))
+        if sets.sizes.sum() * p < BLOCK_SIZE:
+            batches = [np.arange(n_groups)]
         parts = for_each(partial(sets.sums, kind), batches)
         order = np.argsort(np.concatenate(batches))
         sums = parts[0] if len(parts) == 1 else kind.zip(np.concatenate, parts)[order]

@@ -59,18 +59,21 @@ class Projector:
 
     def _scores_and_checksums(self, matrix: InMemory) -> tuple[Array, Array]:
         probe = arbitrary(len(self.scale)) * reciprocal(self.scale)
-        factors = np.concatenate([self.vectors.T, probe[None]])
-        out = matrix.allocate(len(factors) - 1)
+        count = self.vectors.shape[1]
+        # BLAS works in tiles of four, and is faster on a whole one than on part of one.
+        factors = np.zeros((count + 1 + -(count + 1) % 4 * (count > 1), len(probe)))
+        factors[:count], factors[-1] = self.vectors.T, probe
+        out = matrix.allocate(count)
         if matrix.best_axis == 0:
             store = partial(self._store, factors, out)
             return out, np.array(matrix.fold(0, store, iadd))
         products = matrix.fold(1, partial(self._products, factors), iadd)
-        out[:] = products[:-1].T
+        out[:] = products[:count].T
         return out, products[-1].copy()
 
     def _store(self, factors: Array, out: Array, block: Block) -> list[float]:
         products = self._products(factors, block)
-        out[block.own_rows] = products[:-1].T
+        out[block.own_rows] = products[: out.shape[1]].T
         return [products[-1] @ arbitrary(products.shape[1])]
 
     def _products(self, factors: Array, block: Block) -> Array:
