@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 import pandas as pd
 
-from pca_accessor.blocks.arrays import Array
+from pca_accessor.blocks.arrays import Array, reciprocal
 from pca_accessor.fitting.model import Model
 from pca_accessor.report.display import shorten
 from pca_accessor.results.plotting import Components, Kind, Plots
@@ -22,16 +22,16 @@ if TYPE_CHECKING:
 _MOST_LINES = 12
 
 
-def _mean_ratio(models: Model) -> Array:
-    """Average the components' shares of variance over members, by their sizes."""
-    ratio = models.ratio
-    weights = models.n_obs[:, None] * ~np.isnan(ratio)
-    return np.asarray(np.nansum(weights * ratio, axis=0) / np.maximum(weights.sum(axis=0), 1))
+def _pooled_ratio(models: Model) -> Array:
+    """Return each component's share of the variance, pooled over the members."""
+    sizes = models.n_obs[:, None] * ~np.isnan(models.values)
+    explained = np.nansum(sizes * models.values, axis=0)
+    return np.asarray(explained * reciprocal(np.nansum(sizes * models.total[:, None], axis=0)))
 
 
 class _ByGroupPlots(Plots):
     def __init__(self, result: "ByGroup[Any]") -> None:
-        super().__init__(result, _mean_ratio(result._model))
+        super().__init__(result, _pooled_ratio(result._model))
         self._groups, self._models = result._groups, result._model
         self._key = (
             ", ".join(str(name) for name in self._groups.labels.names if name is not None) or None
@@ -93,7 +93,7 @@ class _ByGroupPlots(Plots):
 
 
 class GroupPlots(_ByGroupPlots):
-    """The plots of `GroupedPCAResult`. Percentages are averaged over the groups.
+    """The plots of `GroupedPCAResult`. Percentages are pooled over the groups.
 
     Arguments and return values are as in `ComponentPlots`.
     """
@@ -120,7 +120,7 @@ class GroupPlots(_ByGroupPlots):
 
 
 class CommonPlots(_ByGroupPlots):
-    """The plots of `CommonPCAResult`. Percentages are averaged over the groups.
+    """The plots of `CommonPCAResult`. Percentages are pooled over the groups.
 
     Arguments and return values are as in `ComponentPlots`.
     """
@@ -139,14 +139,14 @@ class CommonPlots(_ByGroupPlots):
 
 
 class RollingPlots(Plots):
-    """The plots of `RollingPCAResult`. Percentages are averaged over the windows.
+    """The plots of `RollingPCAResult`. Percentages are pooled over the windows.
 
     Arguments and return values are as in `ComponentPlots`. For a panel, ``group=`` chooses
     the group to draw; the default is the first.
     """
 
     def __init__(self, result: "RollingPCAResult[Any]") -> None:
-        super().__init__(result, _mean_ratio(result._model))
+        super().__init__(result, _pooled_ratio(result._model))
         self._rolling = result
 
     def __call__(self, *, group: Hashable = None) -> "Figure":
