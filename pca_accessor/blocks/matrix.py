@@ -202,7 +202,7 @@ class InMemory(Matrix):
             return [slice(0, length)]
         # Buffers stay a small part of the data, yet long enough for BLAS's best pace.
         size = min(max(length * width // 32, _SMALLEST_BLOCK), BLOCK_SIZE)
-        step = max(size // width, min(length // 32, 2048), 1)
+        step = max(size // width, min(length // 48, 2048), 1)
         count = 2 * -(-length // (2 * step))
         step = -(-length // count)
         return slices(length, step + -step % _ALIGNED * (step > 1000))
