@@ -273,14 +273,6 @@ class InMemory(Matrix):
         fetch = partial(_read_rows, self, rows)
         return self._derived(Computed((len(rows), self.shape[1]), fetch), weights)
 
-    def take_columns(self, positions: Array) -> Self:
-        """Select columns by ascending position, without reading them."""
-        if len(positions) == self.shape[1]:
-            return self
-        fetch = partial(_read_columns, self, positions)
-        shape = (self.shape[0], len(positions))
-        return self._derived(Computed(shape, fetch), self.weights)
-
     def _derived(self, panel: Computed, weights: Array | None) -> Self:
         derived = type(self)([panel], weights, self.corner)
         derived._order = self._order
@@ -318,8 +310,3 @@ def _read_changed(matrix: InMemory, change: Change, rows: Rows, columns: slice) 
 
 def _read_rows(matrix: InMemory, taken: Array, rows: Rows, columns: slice) -> Array:
     return matrix.read(taken[rows], columns)
-
-
-def _read_columns(matrix: InMemory, taken: Array, rows: Rows, columns: slice) -> Array:
-    wanted = taken[columns]
-    return matrix.read(rows, slice(wanted[0], wanted[-1] + 1))[:, wanted - wanted[0]]

@@ -196,7 +196,7 @@ class BatchFitter:
             if not now.all():
                 chosen, moments = members[now], moments[now]
                 active, multiplier = active[now], multiplier[now]
-            origin = np.where(moments.present, moments.mean, 0.0)
+            origin = moments.centre
 
             def rescan(poor: Array, basis: Array) -> Array:
                 return (again_in or self.remeasure)(chosen[poor], origin[poor], basis)

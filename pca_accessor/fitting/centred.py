@@ -33,7 +33,7 @@ class Centred:
 
     @cached_property
     def _centre(self) -> Array:
-        return np.where(self.moments.present, self.moments.mean, 0.0)
+        return self.moments.centre
 
     @cached_property
     def uncentred(self) -> bool:

@@ -111,7 +111,7 @@ class _Groups:
 
             def rescan(members: Array, basis: Array) -> Array:
                 full = self.embed(basis * inverse[members, :, None])
-                origin = np.where(moments.present, moments.mean, 0.0)[members]
+                origin = moments.centre[members]
                 return self.sets.sums(Sums, members, origin, full).covariance(1)
 
             roots, rank = unit_root(correlations, precision, rescan)

@@ -78,7 +78,7 @@ def _in_shared_basis(
     are not, terms cancel, and the covariance is marked as not exact.
     """
     assert own.covariance is not None
-    present, means = own.present[0], np.where(own.present, own.mean, 0.0)
+    present, means = own.present[0], own.centre
     inverse = reciprocal(np.sqrt(own.variance[0]), 1.0)
     vectors = np.linalg.eigh(np.nan_to_num(own.covariance[0]) * outer(inverse, inverse))[1]
 

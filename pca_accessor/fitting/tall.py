@@ -36,7 +36,7 @@ def rescan_of(data: Callable[[], Matrix], moments: Moments, options: Options) ->
     """Return the second pass over a single table, as a batch of one."""
 
     def rescan(members: Array, basis: Array) -> Array:
-        origin = np.where(moments.present, moments.mean, 0.0)
+        origin = moments.centre
         return sum_rows(data(), Sums, origin, basis[0]).covariance(options.ddof)[None]
 
     return rescan

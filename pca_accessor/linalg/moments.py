@@ -37,6 +37,11 @@ class Moments(Record):
     patchy: Array
 
     @property
+    def centre(self) -> Array:
+        """The mean, with zeros for the variables that have no values."""
+        return np.where(self.present, self.mean, 0.0)
+
+    @property
     def rounding(self) -> Array:
         """The rounding of each variable's values, in its standard deviations."""
         offset = np.abs(self.mean) * reciprocal(np.sqrt(self.variance))

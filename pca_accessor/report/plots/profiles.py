@@ -62,7 +62,7 @@ def mappable(loadings: Any) -> list[xr.DataArray]:
     return [field.squeeze() for field in fields if field.squeeze().ndim >= 2]
 
 
-def field_map(ax: Axes, field: xr.DataArray, title: str, limit: float | None = None) -> None:
+def field_map(ax: Axes, field: xr.DataArray, title: str) -> None:
     """Draw a map on a scale centred at zero. Of further dimensions, show the strongest level."""
     y, x = _map_dimensions(field)
     for dim in set(field.dims) - {y, x}:
@@ -74,7 +74,7 @@ def field_map(ax: Axes, field: xr.DataArray, title: str, limit: float | None = N
     if places[0].ndim != places[1].ndim or not all(map(_is_smooth, places)):
         field, places = _regular(field, x, y)
     values = field.to_numpy()
-    limit = limit or np.fmax.reduce(np.abs(values), axis=None, initial=1e-300)
+    limit = np.fmax.reduce(np.abs(values), axis=None, initial=1e-300)
     colours = mpl.colormaps["RdBu_r"].with_extremes(bad="#88888866")
     mesh = ax.pcolormesh(
         *places, values, cmap=colours, vmin=-limit, vmax=limit, shading="nearest", rasterized=True
