@@ -1,5 +1,6 @@
 """The plots of results with many models: groups and windows."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any, cast
 
@@ -29,7 +30,7 @@ def _pooled_ratio(models: Model) -> Array:
     return np.asarray(explained * reciprocal(np.nansum(sizes * models.total[:, None], axis=0)))
 
 
-class _ByGroupPlots(Plots):
+class _ByGroupPlots(Plots, ABC):
     def __init__(self, result: "ByGroup[Any]") -> None:
         super().__init__(result, _pooled_ratio(result._model))
         self._groups, self._models = result._groups, result._model
@@ -39,6 +40,12 @@ class _ByGroupPlots(Plots):
         (self._fitted,) = result._models.fitted.nonzero()
         largest = np.argsort(-self._models.n_obs[self._fitted], kind="stable")[:_MOST_LINES]
         self._shown = self._fitted[np.sort(largest)]
+
+    @abstractmethod
+    def loadings(
+        self, components: Components = None, *, kind: Kind = None, ax: "Axes | None" = None
+    ) -> Any:
+        """Draw the loadings."""
 
     def scores(
         self,
@@ -86,9 +93,9 @@ class _ByGroupPlots(Plots):
         canvas = self._draw.canvas
         whole: Figure = canvas.figure(1.7, 1.45)
         panels = whole.subplot_mosaic("AA;BC")
-        plots: Any = self
-        for name, plot in zip("ABC", (plots.loadings, self.eigenvalues, self.scores), strict=True):
-            plot(ax=canvas.tidy(panels[name]))
+        self.loadings(ax=canvas.tidy(panels["A"]))
+        self.eigenvalues(ax=canvas.tidy(panels["B"]))
+        self.scores(ax=canvas.tidy(panels["C"]))
         return whole
 
 
