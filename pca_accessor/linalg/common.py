@@ -151,16 +151,15 @@ class Covariances:
         variances = np.einsum("gij,gij->gj", turned, turned)
         inverses = 1 / variances
         logs = np.log(variances).sum(axis=1)
-        solved = turned * inverses[:, None, :]
+        solved = turned * (shares[:, None] * inverses)[:, None, :]
         if n_common < p:
             unit = np.sqrt(inverses[:, free])
             scale = outer(unit, unit)
             correlations = (transposed(turned[..., free]) @ turned[..., free]) * scale
             precisions = np.linalg.inv(correlations) * scale
             logs += np.linalg.slogdet(correlations)[1]
-            solved[..., free] = turned[..., free] @ precisions
+            solved[..., free] = turned[..., free] @ (precisions * shares[:, None, None])
             inverses[:, free] = diagonal(precisions)
-        solved *= shares[:, None, None]
         pull = turned.reshape(-1, p).T @ solved.reshape(-1, p)
         pull[free, free] = 0.0
         ratios = (variances.T * shares) @ inverses
@@ -172,8 +171,11 @@ class Covariances:
 
 def _turn(basis: Array, angles: Array) -> Array:
     """Rotate by the Cayley transform of the antisymmetric `angles`."""
-    identity = np.eye(len(basis))
-    turned: Array = basis + basis @ np.linalg.solve(identity - angles / 2, angles)
+    if np.vdot(angles, angles) < EPSILON**0.5:
+        change = angles + angles @ angles / 2  # This is orthogonal to within rounding.
+    else:
+        change = np.linalg.solve(np.eye(len(basis)) - angles / 2, angles)
+    turned: Array = basis + basis @ change
     return turned
 
 

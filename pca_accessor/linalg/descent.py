@@ -42,7 +42,7 @@ def minimise(
     here = evaluate(point)
     history: deque[tuple[Array, Array, float]] = deque(maxlen=_MEMORY)
     for _ in range(max_steps):
-        if np.max(here.gradient**2 / here.curvature) <= (tolerance + here.noise) ** 2:
+        if (here.gradient**2 / here.curvature).max() <= (tolerance + here.noise) ** 2:
             return Minimum(here.value, point, True)
         step = _quasi_newton_step(here, history)
         step /= max(1.0, 2 * np.abs(step).max())
