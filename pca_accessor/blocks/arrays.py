@@ -97,14 +97,14 @@ def as_slice(positions: Array) -> Rows:
     return positions
 
 
-def take_rows(values: Array, rows: Rows) -> Array:
+def take_rows(values: Array, rows: Rows | int) -> Array:
     """Return ``values[rows]``, by the fastest way for their memory order."""
     # take() is much faster than indexing, but would copy a strided array whole.
-    if isinstance(rows, slice) or not values.flags.forc:
-        return values[rows]
+    if not isinstance(rows, np.ndarray) or not values.flags.forc:
+        return np.asarray(values[rows])
     if values.flags.c_contiguous:
         return values.take(rows, axis=0)
-    return values.T.take(rows, axis=1).T
+    return values.T.take(rows, axis=-1).T
 
 
 def times(values: Array, factors: Array) -> Array:

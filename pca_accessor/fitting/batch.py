@@ -1,38 +1,27 @@
-"""Fitting many sets of rows at once, and scoring rows under their own models."""
+"""A model for each group or window, under which its rows are scored."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeAlias
 
 import numpy as np
 
 from pca_accessor.blocks.arrays import (
     Array,
     MaybeLazy,
-    as_slice,
     keep_only,
-    runs,
     slices,
     take_rows,
     times,
 )
-from pca_accessor.blocks.errors import InfiniteValueError, TooLittleDataError
+from pca_accessor.blocks.errors import InfiniteValueError
 from pca_accessor.blocks.matrix import BLOCK_SIZE, Block, InMemory, Matrix
 from pca_accessor.blocks.memory import require_memory
-from pca_accessor.blocks.parallel import for_each, with_progress
-from pca_accessor.fitting.impute import Imputer, fit_imputed
+from pca_accessor.fitting.impute import Imputer
 from pca_accessor.fitting.model import Model
 from pca_accessor.fitting.options import Options
-from pca_accessor.fitting.scaling import check_range, scaling
-from pca_accessor.fitting.segments import RowSets, order_by_code
-from pca_accessor.fitting.single import costs_rows, fit_table
-from pca_accessor.fitting.summing import kind_of_sums
-from pca_accessor.fitting.tall import has_weightless, solve_batch
-from pca_accessor.linalg.moments import MAX_DRIFT, Moments
-from pca_accessor.linalg.sums import Sums
-
-Remeasure: TypeAlias = Callable[[Array, Array, Array], Array]
+from pca_accessor.fitting.segments import rows_by_code
+from pca_accessor.fitting.tall import has_weightless
 
 
 @dataclass
@@ -87,9 +76,13 @@ class Batch:
         return self._map(matrix, codes, matrix.shape[1], residuals=True)
 
     def _map(self, matrix: Matrix, codes: Array, width: int, residuals: bool) -> MaybeLazy:
-        return matrix.map_rows(partial(self._map_block, codes, width, residuals), width)
+        rescaled = bool((self.models.multiplier != self.models.active).any())
+        apply = partial(self._apply, rescaled, not self.models.active.all(), residuals)
+        return matrix.map_rows(partial(self._map_block, codes, width, apply), width)
 
-    def _map_block(self, codes: Array, width: int, residuals: bool, block: Block) -> Array:
+    def _map_block(
+        self, codes: Array, width: int, apply: Callable[..., Array], block: Block
+    ) -> Array:
         values, codes = block.peek(), codes[block.rows]
         if np.isinf(values).any():
             raise InfiniteValueError
@@ -98,33 +91,36 @@ class Batch:
         # A product for each model beats copying a model for each row if they are few.
         size, distinct = p * self.models.count, min(len(self.models.mean), n)
         if self.shrinkage is not None or n * size > 20_000 * distinct:
-            order = order_by_code(codes, len(self.models.mean))
-            for rows in (order[run] for run in runs(np.diff(codes[order])) if n):
-                member = codes[rows[0]]
-                place = as_slice(rows)
-                filled = own = take_rows(values, place)
+            for member, rows in rows_by_code(codes, len(self.models.mean)):
+                filled = own = take_rows(values, rows)
                 if (imputer := self.imputer(member)) and self.fitted[member]:
                     filled = imputer.fill(InMemory([own])).map_rows(Block.read, p)
-                out[place] = self._apply(member, own, filled, residuals)
+                out[rows] = apply(member, own, filled)
         else:
             for span in slices(n, BLOCK_SIZE // (4 * size)):
                 own = np.ascontiguousarray(values[span])[:, None]
-                out[span] = self._apply(codes[span], own, own, residuals)[:, 0]
+                out[span] = apply(codes[span], own, own)[:, 0]
         out[codes < 0] = np.nan
         return out
 
-    def _apply(self, members: Array, rows: Array, filled: Array, residuals: bool) -> Array:
+    def _apply(
+        self,
+        rescaled: bool,
+        masked: bool,
+        residuals: bool,
+        members: Array | int,
+        rows: Array,
+        filled: Array,
+    ) -> Array:
+        """Score rows under one member's model, or each under its own."""
         models = self.models
-        mean, multiplier, active, vectors = (
-            field.take(members, axis=0)
-            for field in (models.mean, models.multiplier, models.active, models.vectors)
-        )
-        mean = mean[..., None, :]
+        mean = models.mean.take(members, axis=0)[..., None, :]
         centred = filled - mean
-        centred *= multiplier[..., None, :]
-        if not active.all():
-            keep_only(centred, active[..., None, :])
-        scores = times(centred, vectors)
+        if rescaled:
+            centred *= models.multiplier.take(members, axis=0)[..., None, :]
+        if masked:
+            keep_only(centred, models.active.take(members, axis=0)[..., None, :])
+        scores = times(centred, take_rows(models.vectors, members))
         if not residuals:
             return scores
         model = models[members]
@@ -132,117 +128,3 @@ class Batch:
         regression = np.nan_to_num(model.regression).swapaxes(-1, -2)
         left: Array = rows - mean - np.where(lacking[..., None, :], 0, scores) @ regression
         return left
-
-
-class BatchFitter:
-    """Fits sets of rows, and writes each model into its slot of a batch."""
-
-    def __init__(self, sets: RowSets, options: Options, out: Batch, slots: Array) -> None:
-        self.sets, self.options, self.out, self.slots = sets, options, out, slots
-
-    @property
-    def one_by_one(self) -> bool:
-        """Whether the single-table routes beat stacking covariance matrices."""
-        p, options = self.sets.matrix.shape[1], self.options
-        if options.missing == "impute" or p <= 64:
-            return options.missing == "impute"
-        typical = np.median(self.sets.sizes)
-        if not isinstance(self.sets.matrix, InMemory):
-            return len(self.sets.sizes) * p * p > 2**25
-        if options.missing == "pairwise":
-            return p > 1000
-        return bool(p > 2 * typical or (p > 500 and 10 * p > typical))
-
-    def fit_all(self, title: str | None = None) -> Array | None:
-        """Fit every set. Return the pooled scatter matrix, if it is a by-product."""
-        (members,) = (self.sets.sizes > 0).nonzero()
-        if self.one_by_one:
-            self.fit_singly(members, title)
-            return None
-        batches = self.sets.batches(members)
-        shares = [batches[span] for span in slices(len(batches), len(batches) // 64)]
-        return np.asarray(sum(for_each(self._fit_batches, shares, title)))
-
-    def _fit_batches(self, batches: list[Array]) -> Array:
-        pooled = np.zeros((self.sets.matrix.shape[1],) * 2)
-        for members in batches:
-            sums = self.sets.sums(kind_of_sums(self.options), members)
-            moments = sums.moments(self.options.ddof, self.options.standardize)
-            self.fit_moments(members, moments)
-            assert moments.covariance is not None
-            dof = moments.n_effective[:, None, None] - 1
-            scatter = dof * moments.covariance
-            pooled += scatter.sum(axis=0, where=np.isfinite(scatter))
-        return pooled
-
-    def fit_moments(
-        self, members: Array, moments: Moments, again_in: Remeasure | None = None
-    ) -> None:
-        """Fit members from their moments. `again_in` can stand in for `remeasure`."""
-        options, models = self.options, self.out.models
-        assert moments.covariance is not None
-        check_range(moments)
-        active, multiplier = scaling(moments.variance, moments.present, options)
-        models.n_obs[self.slots[members]] = moments.n_obs
-        usable = (moments.n_obs > (options.count or 1)) & (moments.divisor > 0)
-        again = usable & (moments.drift > MAX_DRIFT).any(axis=1)
-        if options.missing == "pairwise":
-            usable &= ~np.isnan(moments.covariance).any(axis=(1, 2))
-        elif options.standardize:
-            again |= costs_rows(moments, active).any(axis=1) & (moments.n_obs > 1)
-        usable &= (multiplier * moments.variance).any(axis=1)
-        if (now := usable & ~again).any():
-            chosen = members
-            if not now.all():
-                chosen, moments = members[now], moments[now]
-                active, multiplier = active[now], multiplier[now]
-            origin = moments.centre
-
-            def rescan(poor: Array, basis: Array) -> Array:
-                return (again_in or self.remeasure)(chosen[poor], origin[poor], basis)
-
-            count = min(models.count, active.shape[1])
-            found = solve_batch(moments, active, multiplier, count, options, rescan)
-            self._store(chosen, found.keep(models.count))
-        self.fit_singly(members[again])
-
-    def remeasure(self, members: Array, origin: Array, basis: Array) -> Array:
-        """Return the members' covariances in their bases, from their rows."""
-        return self.sets.sums(Sums, members, origin, basis).covariance(self.options.ddof)
-
-    def fit_singly(self, members: Array, title: str | None = None) -> None:
-        """Fit members one at a time, by the best route for each."""
-        if not len(members):
-            return
-        sizes = self.sets.sizes[members] * self.sets.matrix.shape[1]
-        if isinstance(self.sets.matrix, InMemory) and np.median(sizes) > 20_000:
-            for_each(self._fit_one, members.tolist(), title)
-            return
-        # Small fits are mostly Python, which threads would only slow down.
-        for member in with_progress(members, len(members), title) if title else members:
-            self._fit_one(member)
-
-    def _fit_one(self, member: int) -> None:
-        matrix, slot = self.sets.matrix_of(member), self.slots[member]
-        options, count = self.options, self.out.models.count
-        if isinstance(matrix, InMemory) and np.prod(matrix.shape) <= BLOCK_SIZE:
-            matrix = InMemory([matrix.read()], matrix.weights)
-        try:
-            if self.out.shrinkage is not None:
-                fit, imputer, self.out.imputed[slot] = fit_imputed(matrix, options)
-                self.out.shrinkage[slot] = imputer.shrinkage
-            else:
-                fit = fit_table(matrix, replace(options, at_most=True))
-        except TooLittleDataError as error:
-            self.out.models.n_obs[slot] = error.n_obs
-            return
-        self.out.models.n_obs[slot] = fit.model.n_obs
-        if fit.model.n_obs > (options.count or 1):
-            self._store(np.array([member]), fit.model.keep(count)[None])
-
-    def _store(self, members: Array, found: Model) -> None:
-        lacking = np.arange(found.count) >= found.n_obs[:, None] - 1
-        if lacking.any():
-            found.values[lacking] = np.nan
-            found.vectors = np.where(lacking[:, None], np.nan, found.vectors)
-        self.out.models[self.slots[members]] = found

@@ -8,7 +8,8 @@ import numpy as np
 from pca_accessor.blocks.arrays import Array, slices
 from pca_accessor.blocks.matrix import InMemory, Matrix
 from pca_accessor.blocks.parallel import with_progress
-from pca_accessor.fitting.batch import Batch, BatchFitter
+from pca_accessor.fitting.batch import Batch
+from pca_accessor.fitting.batch_fitter import BatchFitter
 from pca_accessor.fitting.model import Model
 from pca_accessor.fitting.options import Options, check_count
 from pca_accessor.fitting.scaling import in_safe_units

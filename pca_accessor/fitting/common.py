@@ -96,12 +96,12 @@ class _Groups:
         return Covariances(np.ascontiguousarray(roots), self.dof)
 
     def roots(self) -> tuple[Array, Array]:
-        """Return accurate F with F'F = S on the varying variables, and each one's rank."""
+        """Return accurate, triangular F with F'F = S on the varying variables, and the ranks."""
         moments, inner = self.moments, np.flatnonzero(self.varying)
         assert moments.covariance is not None
         deviations = np.sqrt(moments.variance[:, inner])
         inverse = reciprocal(deviations)
-        correlations = moments.covariance[:, inner][:, :, inner] * outer(inverse, inverse)
+        correlations = self.among_varying(moments.covariance) * outer(inverse, inverse)
         precision = precision_of(moments).of_variables(inner)
         roots, rank = None, np.full(len(self.dof), len(inner))
         with suppress(np.linalg.LinAlgError):
@@ -115,6 +115,7 @@ class _Groups:
                 return self.sets.sums(Sums, members, origin, full).covariance(1)
 
             roots, rank = unit_root(correlations, precision, rescan)
+            roots = np.linalg.qr(roots, mode="r")
         return roots * (deviations * self.multiplier[inner])[:, None, :], rank
 
     def _require_regular(self, regular: Array) -> None:
@@ -126,6 +127,11 @@ class _Groups:
                 "or a combination of others. Use fit_common(method='stepwise').",
                 np.flatnonzero(~regular),
             )
+
+    def among_varying(self, matrices: Array) -> Array:
+        """Cut matrices on all variables down to the varying ones."""
+        varying = self.varying
+        return matrices if varying.all() else matrices[:, varying][..., varying]
 
     def embed(self, vectors: Array) -> Array:
         """Give vectors on the varying variables a zero for each other variable."""
@@ -202,8 +208,8 @@ def _maximum_likelihood(groups: _Groups, n_common: int | None) -> CommonFit:
     best = matrices.common()
     if q < p - 1:
         best = matrices.partial(best.point, q)
-    variances = np.square(matrices.roots @ best.point).sum(axis=1)
-    order = np.argsort(-(groups.dof @ variances)[: p if q >= p - 1 else q], kind="stable")
+    pooled = matrices.pooled_variances(best.point)
+    order = np.argsort(-pooled[: p if q >= p - 1 else q], kind="stable")
     basis = best.point[:, [*order, *range(len(order), p)]]
     bases = basis[None]
     if q < p:
@@ -236,7 +242,7 @@ def _stepwise(groups: _Groups, codes: Array) -> CommonFit:
         stacked = (roots * np.sqrt(groups.dof)[:, None, None]).reshape(-1, roots.shape[-1])
         starts = np.linalg.svd(stacked, full_matrices=False)[2][:count].T
     else:
-        matrices = (moments.covariance * outer(multiplier, multiplier))[:, varying][..., varying]
+        matrices = groups.among_varying(moments.covariance * outer(multiplier, multiplier))
         factors, rooted = list(np.ascontiguousarray(matrices)), False
         starts = leading_eigh(np.tensordot(groups.dof, matrices, 1)[None], count)[1][0]
     deviations = (multiplier * np.sqrt(moments.variance))[:, varying]

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from pca_accessor.blocks.arrays import Array, as_slice, runs, slices
+from pca_accessor.blocks.arrays import Array, Rows, as_slice, runs, slices
 from pca_accessor.blocks.matrix import BLOCK_SIZE, InMemory, Matrix
 from pca_accessor.fitting.summing import sum_rows
 from pca_accessor.linalg.sums import Sums
@@ -171,6 +171,17 @@ def order_by_code(codes: Array, n_groups: int) -> Array:
     if n_groups < 2**16:
         return order
     return order[np.argsort((shifted >> 16).astype(np.uint16)[order], kind="stable")]
+
+
+def rows_by_code(codes: Array, n_groups: int) -> list[tuple[int, Rows]]:
+    """Pair codes with their rows, which are slices where the codes come in long runs."""
+    if not len(codes):
+        return []
+    changes = codes[1:] != codes[:-1]
+    if np.count_nonzero(changes) <= n_groups:
+        return [(codes.item(run.start), run) for run in runs(changes)]
+    order = order_by_code(codes, n_groups)
+    return [(codes.item(order[run.start]), order[run]) for run in runs(np.diff(codes[order]))]
 
 
 def similar_batches(costs: Array, budget: int) -> list[Array]:

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from pca_accessor.blocks.arrays import Array, Rows, diagonal, outer, reciprocal, transposed
-from pca_accessor.fitting.batch import BatchFitter
+from pca_accessor.fitting.batch_fitter import BatchFitter
 from pca_accessor.fitting.segments import Segments, similar_batches
 from pca_accessor.fitting.summing import kind_of_sums
 from pca_accessor.linalg.moments import Moments

@@ -9,7 +9,8 @@ from pca_accessor.blocks.arrays import Array, slices
 from pca_accessor.blocks.errors import InfiniteValueError, TooLittleDataError
 from pca_accessor.blocks.matrix import BLOCK_SIZE, Block, InMemory, Matrix
 from pca_accessor.blocks.parallel import for_each
-from pca_accessor.fitting.batch import Batch, BatchFitter
+from pca_accessor.fitting.batch import Batch
+from pca_accessor.fitting.batch_fitter import BatchFitter
 from pca_accessor.fitting.model import Model
 from pca_accessor.fitting.options import Options
 from pca_accessor.fitting.scaling import in_safe_units

@@ -21,7 +21,7 @@ _STARTS = 8
 class Covariances:
     """Full-rank matrices S_i = F_i'F_i, with their degrees of freedom m_i.
 
-    Working on the roots F_i keeps the digits of the small components.
+    Working on the triangular roots F_i keeps the digits of the small components.
     """
 
     roots: Array
@@ -34,12 +34,12 @@ class Covariances:
 
     @cached_property
     def _deviations(self) -> Array:
-        deviations: Array = np.linalg.norm(self.roots, axis=1)
+        deviations: Array = np.sqrt(np.einsum("gij,gij->gj", self.roots, self.roots))
         return deviations
 
     @cached_property
     def _log_det(self) -> float:
-        return 2 * float(self._shares @ np.linalg.slogdet(self.roots)[1])
+        return 2 * float(self._shares @ np.log(np.abs(diagonal(self.roots))).sum(axis=1))
 
     @cached_property
     def _stacked(self) -> Array:
@@ -55,6 +55,12 @@ class Covariances:
     def size(self) -> int:
         """The number of variables."""
         return int(self.roots.shape[-1])
+
+    def pooled_variances(self, basis: Array) -> Array:
+        """Return the pooled variance along each vector."""
+        turned = self._stacked @ basis
+        variances: Array = np.einsum("ij,ij->j", turned, turned)
+        return variances
 
     def statistic(self, value: float) -> float:
         """Turn a model's mean log determinant into its likelihood-ratio statistic."""

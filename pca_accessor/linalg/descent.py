@@ -9,6 +9,8 @@ import numpy as np
 from pca_accessor.blocks.arrays import Array
 
 _MEMORY = 10
+#: Bounds on the entries of a step, which are angles.
+_LONGEST, _LOCAL = 0.5, 0.2
 #: Objectives here are means of logarithms, so their rounding is absolute.
 _SLACK = 1e-12
 
@@ -45,7 +47,10 @@ def minimise(
         if (here.gradient**2 / here.curvature).max() <= (tolerance + here.noise) ** 2:
             return Minimum(here.value, point, True)
         step = _quasi_newton_step(here, history)
-        step /= max(1.0, 2 * np.abs(step).max())
+        longest = np.abs(step).max()
+        if longest > _LONGEST:
+            # Without a history the entries are independent, and can be cut one by one.
+            step = step * (_LONGEST / longest) if history else step.clip(-_LONGEST, _LONGEST)
         for _ in range(40):
             trial = move(point, step)
             there = evaluate(trial)
@@ -62,7 +67,8 @@ def minimise(
             continue
         change = there.gradient - here.gradient
         bend = float(np.vdot(step, change))
-        if bend > 0:
+        # The curvature along a long step does not hold where it ends.
+        if bend > 0 and longest < _LOCAL:
             history.append((step, change, bend))
         else:
             history.clear()
