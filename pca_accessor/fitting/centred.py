@@ -6,14 +6,11 @@ from operator import iadd
 
 import numpy as np
 
-from pca_accessor.blocks.arrays import Array, keep_only, reciprocal
+from pca_accessor.blocks.arrays import Array, keep_only
 from pca_accessor.blocks.matrix import Block, InMemory, Matrix
 from pca_accessor.blocks.memory import require_memory
-from pca_accessor.fitting.source import Witness, arbitrary
-from pca_accessor.linalg.moments import Moments
-
-#: Means up to this many deviations can be subtracted after a product, not before.
-SMALL_OFFSET = 1e4
+from pca_accessor.fitting.source import Witness, arbitrary, checksum_units
+from pca_accessor.linalg.moments import SMALL_OFFSET, Moments
 
 
 @dataclass
@@ -107,8 +104,8 @@ class Centred:
         step = partial(self._column_products, np.vstack([factors, arbitrary(matrix.shape[0])]))
         products = np.concatenate(matrix.fold(1, step, iadd), axis=1)
         keep_only(products, self.moments.present)
-        scale = np.sqrt(self.moments.variance) + np.abs(self._centre) / SMALL_OFFSET
-        return products[:-1], products[-1] * reciprocal(scale, 1.0)
+        scale = checksum_units(np.sqrt(self.moments.variance), self._centre)
+        return products[:-1], products[-1] / scale
 
     def _column_products(self, factors: Array, block: Block) -> list[Array]:
         return [factors @ (block.peek() if self.uncentred else self.read(block))]

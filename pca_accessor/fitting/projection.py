@@ -10,9 +10,9 @@ import numpy as np
 from pca_accessor.blocks.arrays import Array, MaybeLazy, keep_only, reciprocal
 from pca_accessor.blocks.errors import InfiniteValueError
 from pca_accessor.blocks.matrix import Block, InMemory, Matrix
-from pca_accessor.fitting.centred import SMALL_OFFSET
 from pca_accessor.fitting.model import Model
-from pca_accessor.fitting.source import Source, Witness, arbitrary
+from pca_accessor.fitting.source import Source, Witness, arbitrary, checksum_units
+from pca_accessor.linalg.moments import SMALL_OFFSET
 
 
 @dataclass
@@ -36,8 +36,7 @@ class Projector:
         offsets = np.abs(centre)
         smallest = model.values.min(where=model.values > 0, initial=np.inf)
         large = (offsets * model.multiplier).max() > SMALL_OFFSET * np.sqrt(smallest)
-        scale = model.deviation + offsets / SMALL_OFFSET
-        scale = np.where(scale > 0, scale, 1.0) * model.active
+        scale = checksum_units(model.deviation, centre) * model.active
         return cls(centre, scale, model.projection, bool(large))
 
     def scores(self, matrix: Matrix) -> MaybeLazy:
@@ -67,16 +66,23 @@ class Projector:
         if matrix.best_axis == 0:
             store = partial(self._store, factors, out)
             return out, np.array(matrix.fold(0, store, iadd))
-        products = matrix.fold(1, partial(self._products, factors), iadd)
+        products = matrix.fold(1, partial(self._partial_products, factors), iadd)
         out[:] = products[:count].T
         return out, products[-1].copy()
 
     def _store(self, factors: Array, out: Array, block: Block) -> list[float]:
-        products = self._products(factors, block)
-        out[block.own_rows] = products[: out.shape[1]].T
+        products, offsets = self._products(factors, block)
+        count = out.shape[1]
+        np.subtract(products[:count], offsets[:count], out=out[block.own_rows].T)
         return [products[-1] @ arbitrary(products.shape[1])]
 
-    def _products(self, factors: Array, block: Block) -> Array:
+    def _partial_products(self, factors: Array, block: Block) -> Array:
+        products, offsets = self._products(factors, block)
+        products[:-1] -= offsets
+        return products
+
+    def _products(self, factors: Array, block: Block) -> tuple[Array, Array]:
+        """Return a block's products, and what is left to subtract from all but the probe's."""
         columns = block.columns
         factors, centre = factors[:, columns], self.centre[columns]
         scale = self.scale[columns]
@@ -86,8 +92,8 @@ class Projector:
             values = block.peek() if scale.all() else block.read()
         if not scale.all():
             keep_only(values, scale > 0)
-        products: Array = factors @ values.T
-        products -= (factors @ centre)[:, None]
+        products, offsets = factors @ values.T, factors @ centre
+        products[-1] -= offsets[-1]
         if not math.isfinite(products[-1].sum()):
             gappy = ~np.isfinite(products[-1])
             products[:-1] += np.where(gappy, np.nan, 0.0)
@@ -98,14 +104,13 @@ class Projector:
             if not math.isfinite(sums.sum()) and np.isinf(rows).any():
                 raise InfiniteValueError
             products[-1, gappy if len(rows) < len(gappy) else slice(None)] = sums
-        return products
+        return products, offsets[:-1, None]
 
 
 def holding(matrix: Matrix, batch: Model) -> Source:
     """Hold the data of a batch of models, at the cost of one quick pass."""
     sample = batch[:: max(len(batch.mean) // 1000, 1)]
-    scale = (sample.deviation + np.abs(sample.centre) / SMALL_OFFSET).max(axis=0, initial=0.0)
-    scale[scale == 0] = 1.0
+    scale = checksum_units(sample.deviation.max(axis=0), np.abs(sample.centre).max(axis=0))
     # Gaps count as the centre, so that has to be a value which nobody would fill in.
     probe = Projector(scale * np.pi, scale, np.zeros((len(scale), 0)), centre_first=True)
     return probe.hold(matrix)[0] if isinstance(matrix, InMemory) else Source(matrix)

@@ -8,6 +8,7 @@ import numpy as np
 
 from pca_accessor.blocks.arrays import UNSAVED, Array, MaybeLazy
 from pca_accessor.blocks.matrix import InMemory, Matrix
+from pca_accessor.linalg.moments import SMALL_OFFSET
 
 
 @dataclass
@@ -53,6 +54,12 @@ class Source:
         if self.rows is None:
             return matrix
         return matrix.take_rows(self.rows).with_weights(self.weights)
+
+
+def checksum_units(deviation: Array, centre: Array) -> Array:
+    """Return, for each variable, a unit in which edits show and rounding does not."""
+    size = deviation + np.abs(centre) / SMALL_OFFSET
+    return np.where(size > 0, size, 1.0)
 
 
 @lru_cache(maxsize=16)

@@ -163,14 +163,15 @@ def _spectrum(
 
 def _refined(data: Centred, gram: Array) -> tuple[Array, Array, float]:
     values, left = leading_eigh(gram[None], len(gram))
-    level = trusted_above(values[0, 0], data.variances, precision_of(data.moments))
+    precision = precision_of(data.moments)
+    level = trusted_above(values[0, 0], data.variances, precision)
 
     def measure(basis: Array) -> Array:
         step = partial(_products, data, data.row_factors(basis[0]))
         products: Array = data.matrix.fold(1, step, iadd)
         return products[None]
 
-    values, left, leak = refine_tail(values, left, level, measure)
+    values, left, leak = refine_tail(values, left, level, precision.max_rank[None], measure)
     return values[0], left[0], leak.item()
 
 

@@ -10,6 +10,8 @@ from pca_accessor.blocks.arrays import EPSILON, Array, Record, reciprocal
 ROUNDING = 100 * EPSILON
 #: With a larger drift the variances themselves have lost too many digits.
 MAX_DRIFT = 1e4
+#: Means up to this many deviations can be subtracted after a product, not before.
+SMALL_OFFSET = 1e4
 _UNDERFLOWED = 1e-300
 
 

@@ -8,6 +8,7 @@ smallest directions are measured again on the data, which cures near-collinearit
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -17,8 +18,9 @@ from pca_accessor.blocks.arrays import EPSILON, Array, Record, diagonal, outer, 
 
 #: Eigenvalues above this share of the largest come out of `eigh` with nine digits.
 TRUSTED = 1e-6
-#: When measuring again, all directions below this share of the largest are taken.
-_TAIL = 1e-4
+#: The untrusted directions are measured again. What the others leak into them matters
+#: below this share of the largest, and then all below `_TAIL` are measured.
+_FAINT, _TAIL = 1e-14, 1e-4
 #: Deviations within this factor of each other need no detour through correlations.
 _ALIKE = 30
 
@@ -131,25 +133,29 @@ def unit_root(correlations: Array, precision: Precision, rescan: Rescan) -> tupl
 
 
 def refine_tail(
-    values: Array, vectors: Array, level: Array, measure: Callable[[Array], Array]
+    values: Array, vectors: Array, level: Array, rank: Array, measure: Callable[[Array], Array]
 ) -> tuple[Array, Array, Array]:
     """Correct the small eigenvalues by measuring the data along their vectors.
 
-    Also returns the variance that the large components may still leak into them.
+    Those below `level` are small, and none is real beyond `rank`. Also returns the
+    variance that the large components may still leak into them.
     """
-    largest = values[:, :1]
-    head = int((values > np.maximum(_TAIL * largest, level)).sum(axis=1).min())
+    largest, within = values[:, :1], np.arange(values.shape[1]) < rank[:, None]
+    smallest = values.min(axis=1, where=within, initial=np.inf, keepdims=True)
+    level = np.where(smallest > _FAINT / TRUSTED * level, level, np.maximum(_TAIL * largest, level))
+    head = int((values > level).sum(axis=1).min())
     tail = vectors[:, :, head:]
     covariance = measure(tail)
     refined, turn = leading_eigh(covariance, tail.shape[-1])
     # Each entry of this nearly diagonal matrix has its own digits, so it can stand in
     # for the data when its own small eigenvalues are corrected in turn.
-    (spread,) = (refined[:, -1] < TRUSTED * refined[:, 0]).nonzero()
+    (spread,) = ((refined < TRUSTED * refined[:, :1]) & within[:, head:]).any(axis=1).nonzero()
     if len(spread := spread[refined[spread, 0] > 0]):
         refined[spread], turn[spread], _ = refine_tail(
             refined[spread],
             turn[spread],
-            np.zeros(1),
+            TRUSTED * refined[spread, :1],
+            rank[spread] - head,
             lambda basis: transposed(basis) @ covariance[spread] @ basis,
         )
     leak = (4 * EPSILON) ** 2 * largest * (largest / values[:, [max(head - 1, 0)]])
@@ -174,8 +180,9 @@ def _resolve(
     noise = 10 * size * EPSILON * largest
     indefinite = patchy[:, None] & (values[:, -1:] < -noise)
     if len(poor):
+        rank, measure = precision.max_rank[poor], partial(rescan, poor)
         values[poor], vectors[poor], noise[poor] = refine_tail(
-            values[poor], vectors[poor], level[poor], lambda basis: rescan(poor, basis)
+            values[poor], vectors[poor], level[poor], rank, measure,
         )
     rounding = ((precision.rounding * scales)[:, None, :] @ np.abs(vectors))[:, 0]
     null = beyond | indefinite | (values <= np.maximum(rounding**2, noise))

@@ -3,6 +3,7 @@
 import argparse
 import os
 import sys
+from functools import partial
 
 # These pin OpenBLAS to an old processor, and would slow every contestant.
 os.environ.pop("OPENBLAS_CORETYPE", None)
@@ -11,7 +12,7 @@ os.environ.pop("OPENBLAS_L2_SIZE", None)
 
 def compare(workloads, only):
     from tests.benchmarks.timing import (
-        best_time,
+        best_times,
         milliseconds,
         print_head,
         print_row,
@@ -34,9 +35,9 @@ def compare(workloads, only):
         if only and not any(part in each.name for part in only):
             continue
         data = each.make()
-        ours = best_time(lambda: each.ours(data))  # noqa: B023
-        theirs = min(best_time(lambda: peer(data)) for peer in each.peers)  # noqa: B023
-        memory = working_memory(lambda: each.ours(data))  # noqa: B023
+        calls = [partial(call, data) for call in (each.ours, *each.peers)]
+        ours, *peers = best_times(calls)
+        theirs, memory = min(peers), working_memory(calls[0])
         size = data.nbytes if hasattr(data, "dims") else data.memory_usage().sum()
         short = theirs / ours < (each.required or 0)
         missed += short

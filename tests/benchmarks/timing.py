@@ -14,10 +14,20 @@ def elapsed(call):
 def best_time(call, budget=1.5):
     """Return the best of several runs, after a pause that lets BLAS threads go idle."""
     time.sleep(0.3)
-    times = []
-    while len(times) < (3 if sum(times) < 3 else 1) or sum(times) < budget:
+    times = [elapsed(call)]
+    while sum(times) < budget:
         times.append(elapsed(call))
     return min(times)
+
+
+def best_times(calls, rounds=5):
+    """Let the contestants take turns, so that a slow spell of the machine hits all alike."""
+    best = [best_time(call, 0.4) for call in calls]
+    for done in range(1, rounds):
+        for i, call in enumerate(calls):
+            if done * best[i] < 10:
+                best[i] = min(best[i], best_time(call, 0.4))
+    return best
 
 
 def working_memory(call):
