@@ -14,7 +14,7 @@ import numpy as np
 
 from pca_accessor.blocks.arrays import ALL, Array, MaybeLazy, Rows, slices, take_rows
 from pca_accessor.blocks.memory import require_memory
-from pca_accessor.blocks.parallel import for_each, for_shares
+from pca_accessor.blocks.parallel import LARGE_MATRIX, for_each, for_shares
 
 T = TypeVar("T")
 #: Changes the values read from some rows and columns, and returns them.
@@ -117,9 +117,14 @@ class Matrix(ABC):
         """Return the matrix with the masked columns emptied."""
         return self.changed(partial(_blank, columns)) if columns.any() else self
 
-    def fold(self, axis: int, step: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
-        """Reduce over cache-sized blocks along `axis`, merging in order."""
-        function = partial(InMemory.fold, axis=axis, step=step, merge=merge)
+    def fold(
+        self, axis: int, step: Callable[[Block], T], merge: Callable[[T, T], T], square: int = 0
+    ) -> T:
+        """Reduce over cache-sized blocks along `axis`, merging in order.
+
+        If `step` makes or uses a square matrix for each block, `square` is its size.
+        """
+        function = partial(InMemory.fold, axis=axis, step=step, merge=merge, square=square)
         return self.fold_chunks(axis, function, merge)
 
     def map_rows(self, step: Callable[[Block], Array], width: int) -> MaybeLazy:
@@ -195,21 +200,23 @@ class InMemory(Matrix):
             for i in range(first, last)
         ]
 
-    def spans(self, axis: int) -> list[slice]:
+    def spans(self, axis: int, square: int = 0) -> list[slice]:
         """Cut an axis into blocks. The cuts never depend on the number of threads."""
         length, width = self.shape[axis], self.shape[1 - axis]
         if length * width <= 2 * _SMALLEST_BLOCK:
             return [slice(0, length)]
         # Buffers stay a small part of the data, yet long enough for BLAS's best pace.
         size = min(max(length * width // 32, _SMALLEST_BLOCK), BLOCK_SIZE)
-        step = max(size // width, min(length // 48, 2048), 1)
+        step = max(size // width, min(max(length // 48, 2 * square), 2048), 1)
         count = 2 * -(-length // (2 * step))
         step = -(-length // count)
         return slices(length, step + -step % _ALIGNED * (step > 1000))
 
-    def fold(self, axis: int, step: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
+    def fold(
+        self, axis: int, step: Callable[[Block], T], merge: Callable[[T, T], T], square: int = 0
+    ) -> T:
         """Reduce over cache-sized blocks along `axis`, on threads."""
-        across, every = slice(0, self.shape[1 - axis]), self.spans(axis)
+        across, every = slice(0, self.shape[1 - axis]), self.spans(axis, square)
         if len(every) == 1:
             with np.errstate(all="ignore"):
                 return step(Block(self, slice(0, self.shape[0]), slice(0, self.shape[1])))
@@ -222,7 +229,8 @@ class InMemory(Matrix):
             )
 
         n, p = self.shape
-        if n * p * (20 + min(n, p)) < _WORTH_THREADS:
+        left_to_blas = square >= LARGE_MATRIX and len(every) <= 4
+        if left_to_blas or n * p * (20 + min(n, p)) < _WORTH_THREADS:
             return for_each(fold_share, [every])[0]
         return reduce(merge, for_shares(fold_share, every))
 
@@ -230,7 +238,7 @@ class InMemory(Matrix):
         """Turn each block of rows into `width` columns, on threads."""
         if len(self.spans(0)) == 1 and width <= self.shape[1]:
             return self.fold(0, step, np.add)
-        out = self.allocate(width)
+        out = self.allocate(width, self._order if width > 64 else "F")
 
         def store(block: Block) -> None:
             out[block.own_rows] = step(block)
@@ -238,7 +246,7 @@ class InMemory(Matrix):
         self.fold(0, store, lambda *_: None)
         return out
 
-    def allocate(self, width: int) -> Array:
+    def allocate(self, width: int, order: Literal["C", "F"] = "F") -> Array:
         """Return an empty result with a row for each row of the matrix."""
         n = self.shape[0]
         require_memory(
@@ -246,7 +254,7 @@ class InMemory(Matrix):
             f"A result of {n:,} x {width:,} values",
             "Keep fewer components, work on part of the rows, or use dask chunks.",
         )
-        return np.empty((n, width), order=self._order if width > 64 else "F")
+        return np.empty((n, width), order=order)
 
     def fold_chunks(
         self, axis: int, function: Callable[["InMemory"], T], merge: Callable[[T, T], T]

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -18,6 +18,8 @@ Out = TypeVar("Out")
 
 #: Work that ends sooner shows no progress bar.
 PROGRESS_DELAY = 2.0
+#: From this size on, BLAS shares a product or a decomposition well among its own threads.
+LARGE_MATRIX = 800
 
 _in_worker = ContextVar("in_worker", default=False)
 
@@ -59,14 +61,38 @@ class _BlasLimit:
 single_threaded_blas = _BlasLimit()
 
 
-def quiet_blas(shape: tuple[int, int]) -> AbstractContextManager[object]:
+class Team(NamedTuple):
+    """Threads that share a computation."""
+
+    size: int
+    pool: ThreadPoolExecutor
+
+
+_team: ContextVar[Team | None] = ContextVar("team", default=None)
+
+
+@contextmanager
+def own_threads() -> Iterator[Team]:
+    """Use threads in place of BLAS's own. They start on demand, and serve nested work too."""
+    if team := _team.get():
+        yield team
+        return
+    with single_threaded_blas as size, ThreadPoolExecutor(size) as pool:
+        token = _team.set(team := Team(size, pool))
+        try:
+            yield team
+        finally:
+            _team.reset(token)
+
+
+def threads_for(shape: tuple[int, int]) -> AbstractContextManager[object]:
     """Hold BLAS to one thread while fitting, unless its own threads are worth having.
 
     After even a small `eigh` they spin for a while, and slow the next pass by half.
-    Only a large decomposition earns that back, and a tiny fit has no passes to slow.
+    Only large matrices earn that back, and a tiny fit has no passes to slow.
     """
-    worthwhile = min(shape) < 800 and shape[0] * shape[1] > 2**13
-    return single_threaded_blas if worthwhile else nullcontext()
+    worthwhile = min(shape) < LARGE_MATRIX and shape[0] * shape[1] > 2**13
+    return own_threads() if worthwhile else nullcontext()
 
 
 @contextmanager
@@ -94,8 +120,8 @@ def for_each(
     if len(items) < 2 or _in_worker.get():
         with np.errstate(all="ignore"):
             return [function(item) for item in items]
-    with single_threaded_blas as threads, ThreadPoolExecutor(threads) as pool:
-        results = pool.map(as_worker()(function), items)
+    with own_threads() as team:
+        results = team.pool.map(as_worker()(function), items)
         return list(with_progress(results, len(items), title) if title else results)
 
 
@@ -103,6 +129,8 @@ def for_shares(function: Callable[[Sequence[Item]], Out], items: Sequence[Item])
     """Give each thread one consecutive share of `items`."""
     if len(items) < 2 or _in_worker.get():
         return for_each(function, [items])
-    with single_threaded_blas as threads:
-        shares = slices(len(items), -(-len(items) // threads))
-        return for_each(function, [items[share] for share in shares])
+    with own_threads() as team:
+        first, *others = (items[span] for span in slices(len(items), -(-len(items) // team.size)))
+        work = as_worker()(function)
+        rest = team.pool.map(work, others)
+        return [work(first), *rest]

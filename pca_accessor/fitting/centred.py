@@ -72,7 +72,7 @@ class Centred:
     def gram(self, products: Array | None) -> Array:
         """Return AA', from the rows' weighted products if they are known."""
         if products is None:
-            products = self.matrix.fold(1, self._row_products, iadd)
+            products = self.matrix.fold(1, self._row_products, iadd, self.matrix.shape[0])
         centred = self._project_out_mean(self._project_out_mean(products).T)
         gram: Array = centred / self.moments.divisor
         return gram
@@ -102,7 +102,7 @@ class Centred:
 
     def _with_checksums(self, factors: Array, matrix: Matrix) -> tuple[Array, Array]:
         step = partial(self._column_products, np.vstack([factors, arbitrary(matrix.shape[0])]))
-        products = np.concatenate(matrix.fold(1, step, iadd), axis=1)
+        products = np.concatenate(matrix.fold(1, step, iadd, len(factors)), axis=1)
         keep_only(products, self.moments.present)
         scale = checksum_units(np.sqrt(self.moments.variance), self._centre)
         return products[:-1], products[-1] / scale

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from pca_accessor.blocks.matrix import InMemory, Matrix
-from pca_accessor.blocks.parallel import single_threaded_blas
+from pca_accessor.blocks.parallel import own_threads
 from pca_accessor.fitting.centred import Centred
 from pca_accessor.fitting.model import Fit
 from pca_accessor.fitting.options import Options
@@ -43,7 +43,7 @@ def solve_iteratively(data: Centred, count: int, options: Options, passes: int) 
     axis = data.matrix.best_axis
     size = n if axis else p
     max_basis = min(size // 2, min(n * p // 24, 2**25) // size, 24 * block_size(count))
-    with single_threaded_blas:
+    with own_threads():
         found = leading_eigenpairs(partial(data.square_times, axis), size, count, passes, max_basis)
         if found is None:
             return None

@@ -1,7 +1,7 @@
 """Projecting rows onto components."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from operator import iadd
 
@@ -51,22 +51,25 @@ class Projector:
         return Source(matrix, Witness(checksums, self._checksums)), scores
 
     def _checksums(self, matrix: InMemory) -> Array:
-        return replace(self, vectors=self.vectors[:, :0])._scores_and_checksums(matrix)[1]
+        return self._scores_and_checksums(matrix, 0)[1]
 
     def _scores(self, matrix: InMemory) -> Array:
         return self._scores_and_checksums(matrix)[0]
 
-    def _scores_and_checksums(self, matrix: InMemory) -> tuple[Array, Array]:
+    def _scores_and_checksums(
+        self, matrix: InMemory, count: int | None = None
+    ) -> tuple[Array, Array]:
         probe = arbitrary(len(self.scale)) * reciprocal(self.scale)
-        count = self.vectors.shape[1]
+        square = self.vectors.shape[1]
+        count = square if count is None else count
         # BLAS works in tiles of four, and is faster on a whole one than on part of one.
         factors = np.zeros((count + 1 + -(count + 1) % 4 * (count > 1), len(probe)))
-        factors[:count], factors[-1] = self.vectors.T, probe
+        factors[:count], factors[-1] = self.vectors.T[:count], probe
         out = matrix.allocate(count)
         if matrix.best_axis == 0:
             store = partial(self._store, factors, out)
-            return out, np.array(matrix.fold(0, store, iadd))
-        products = matrix.fold(1, partial(self._partial_products, factors), iadd)
+            return out, np.array(matrix.fold(0, store, iadd, square))
+        products = matrix.fold(1, partial(self._partial_products, factors), iadd, square)
         out[:] = products[:count].T
         return out, products[-1].copy()
 

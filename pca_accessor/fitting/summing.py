@@ -10,7 +10,7 @@ from pca_accessor.blocks.matrix import Block, InMemory, Matrix
 from pca_accessor.fitting.options import Options
 from pca_accessor.linalg.moments import Moments
 from pca_accessor.linalg.pairwise import PairSums
-from pca_accessor.linalg.sums import Sums
+from pca_accessor.linalg.sums import DiagonalSums, Sums
 
 _SAMPLE_ROWS = 128
 
@@ -25,7 +25,8 @@ def sum_rows(
 ) -> Sums:
     """Sum all rows, about `origin` or about one that each chunk finds for itself."""
     if origin is not None:
-        return matrix.fold(0, partial(_sum_block, kind, origin, basis), kind.add)
+        square = 0 if kind is DiagonalSums else matrix.shape[1]
+        return matrix.fold(0, partial(_sum_block, kind, origin, basis), kind.add, square)
     return matrix.fold_chunks(0, partial(_sum_chunk, kind), kind.merge)
 
 

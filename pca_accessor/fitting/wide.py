@@ -6,7 +6,7 @@ from operator import iadd
 
 import numpy as np
 
-from pca_accessor.blocks.arrays import Array, any_along, reciprocal
+from pca_accessor.blocks.arrays import Array, any_along, reciprocal, times
 from pca_accessor.blocks.matrix import Block, InMemory, Matrix
 from pca_accessor.blocks.memory import require_memory
 from pca_accessor.fitting.centred import Centred
@@ -19,12 +19,16 @@ from pca_accessor.linalg.moments import Moments
 from pca_accessor.linalg.spectrum import (
     TRUSTED,
     count_explaining,
+    eigh_at_least,
     leading_eigh,
     null_below,
     refine_tail,
     trusted_above,
 )
 from pca_accessor.linalg.sums import DiagonalSums, Sums
+
+#: Down to this share of the largest eigenvalue, a vector is mostly its own direction.
+_MOSTLY_SIGNAL = 1e-16
 
 
 @dataclass
@@ -62,14 +66,14 @@ def survey(
             "Ask for a few components, or use fewer rows.",
         )
     step = partial(_survey_block, options, with_gram and options.balance is None)
-    found = matrix.fold(1, step, Survey.add)
+    found = matrix.fold(1, step, Survey.add, n * with_gram)
     weights = np.ones(n) if matrix.weights is None else np.asarray(matrix.weights)
     n_rows = np.array((weights > 0).sum())
     origin, gaps, first, second = np.concatenate(found.columns, axis=1)
     if found.incomplete.any():
         weights = weights * ~found.incomplete
         matrix = matrix.with_weights(weights)
-        found = matrix.fold(1, step, Survey.add)
+        found = matrix.fold(1, step, Survey.add, n * with_gram)
         origin, _, first, second = np.concatenate(found.columns, axis=1)
     count, weight, square = (np.array(w.sum()) for w in (weights > 0, weights, weights**2))
     sums = DiagonalSums(origin, n_rows, gaps, count, weight, square, first, second)
@@ -129,13 +133,15 @@ def model_from_rows(
     with_scores, witness = data.transposed_times(left)
     vectors = with_scores * data.multiplier[:, None]
     deviations = np.sqrt(values[: left.shape[1]])
-    if left.shape[1] and values[-1] <= TRUSTED * values[0]:
-        # Small components pick up traces of large ones, and null ones are only noise.
+    vectors *= reciprocal(deviations, 1.0)
+    # Small components pick up traces of large ones, and null ones are only noise.
+    if left.shape[1] and values[-1] <= _MOSTLY_SIGNAL * values[0]:
         varying = data.variances > 0
         rows = np.r_[np.flatnonzero(varying), np.flatnonzero(data.active & ~varying)]
         vectors[rows] = np.linalg.qr(vectors[rows])[0]
-    else:
-        vectors /= deviations
+    elif left.shape[1] and values[-1] <= TRUSTED * values[0]:
+        # Vectors that are nearly orthonormal already allow the much faster Cholesky QR.
+        vectors = times(vectors, np.linalg.inv(np.linalg.cholesky(vectors.T @ vectors)).T)
     model = model_of(data.moments, data.active, data.multiplier, values, vectors)
     signs = np.sign(np.einsum("ij,ij,i->j", with_scores, model.vectors, data.multiplier))
     if has_weightless(options):
@@ -149,30 +155,31 @@ def _spectrum(
     """Return accurate eigenvalues, null ones as zero, and the left vectors."""
     gram = data.gram(gram)
     precision = precision_of(data.moments)
-    values, left = (part[0] for part in leading_eigh(gram[None], count))
+    values, left = eigh_at_least(gram[None], count)
     needed = count
     if share is not None:
-        needed = int(count_explaining(share, values, data.variances.sum()))
-    if values[needed - 1] > trusted_above(values[0], data.variances, precision):
-        return np.maximum(values, 0.0), left
-    values, left, leak = _refined(data, gram)
-    if values[needed - 1] <= max(leak, null_below(data.variances, precision)):
-        values[_rank(data) :] = 0.0
-    return values[:count], left[:, :count]
+        needed = int(count_explaining(share, values[0, :count], data.variances.sum()))
+    if values[0, needed - 1] <= trusted_above(values[0, 0], data.variances, precision):
+        if values.shape[1] < len(gram):
+            values, left = leading_eigh(gram[None], len(gram))
+        values, left, leak = _refined(data, values, left)
+        if values[0, needed - 1] <= max(leak, null_below(data.variances, precision)):
+            values[0, _rank(data) :] = 0.0
+    return np.maximum(values[0, :count], 0.0), left[0, :, :count]
 
 
-def _refined(data: Centred, gram: Array) -> tuple[Array, Array, float]:
-    values, left = leading_eigh(gram[None], len(gram))
+def _refined(data: Centred, values: Array, left: Array) -> tuple[Array, Array, float]:
+    """Correct the small end of a whole spectrum, given as a batch of one."""
     precision = precision_of(data.moments)
     level = trusted_above(values[0, 0], data.variances, precision)
 
     def measure(basis: Array) -> Array:
         step = partial(_products, data, data.row_factors(basis[0]))
-        products: Array = data.matrix.fold(1, step, iadd)
+        products: Array = data.matrix.fold(1, step, iadd, len(basis[0]))
         return products[None]
 
     values, left, leak = refine_tail(values, left, level, precision.max_rank[None], measure)
-    return values[0], left[0], leak.item()
+    return values, left, leak.item()
 
 
 def _products(data: Centred, factors: Array, block: Block) -> Array:
@@ -186,7 +193,8 @@ def _rank(data: Centred) -> int:
     moments = data.moments
     inverse = reciprocal(np.sqrt(moments.variance)) * (data.multiplier > 0)
     unit = replace(data, multiplier=inverse)
-    values, left, leak = _refined(unit, unit.gram(None))
+    gram = unit.gram(None)
+    (values,), (left,), leak = _refined(unit, *leading_eigh(gram[None], len(gram)))
     most = min(int(moments.n_obs) - 1, np.count_nonzero(inverse))
     real = values[:most] > leak
     doubtful = real & (values[:most] <= null_below(unit.variances, precision_of(moments)))

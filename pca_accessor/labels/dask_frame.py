@@ -128,7 +128,7 @@ class _Reader:
                 raise ValueError(f"{name!r} holds numbers as objects. Use .astype(float).")
         matrix = read_matching(part, self.columns, self.needed, "The data")
         values = matrix.read() if matrix.view is None else matrix.view
-        with Table(FrameLayout(part.index, self.columns), matrix):
+        with Table(FrameLayout(part.index, self.columns), matrix).computing():
             if np.isinf(values).any():
                 raise InfiniteValueError
         if self.weights is not None:

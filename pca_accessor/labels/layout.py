@@ -1,7 +1,8 @@
 """What every kind of labelled input has to offer."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any, Self, TypeAlias
@@ -13,7 +14,7 @@ from pca_accessor.blocks.arrays import Array, MaybeLazy
 from pca_accessor.blocks.checks import first_infinite
 from pca_accessor.blocks.errors import DataError, InfiniteValueError
 from pca_accessor.blocks.matrix import Matrix
-from pca_accessor.blocks.parallel import quiet_blas
+from pca_accessor.blocks.parallel import threads_for
 
 
 class Along(Enum):
@@ -113,26 +114,23 @@ class Layout(ABC):
 
 @dataclass
 class Table:
-    """A labelled input, taken apart.
-
-    As a context manager, it frames a computation on the matrix: BLAS is set up for it,
-    and labels are put into the errors that array code raises.
-    """
+    """A labelled input, taken apart."""
 
     layout: Layout
     matrix: Matrix
 
-    def __enter__(self) -> Matrix:
-        self._blas = quiet_blas(self.matrix.shape)
-        self._blas.__enter__()
-        return self.matrix
-
-    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        self._blas.__exit__(None, None, None)
+    @contextmanager
+    def computing(self) -> Iterator[Matrix]:
+        """Set up threads for work on the matrix, and put labels into the errors it raises."""
         layout = self.layout
-        if isinstance(error, DataError):
+        try:
+            with threads_for(self.matrix.shape):
+                yield self.matrix
+        except DataError as error:
             raise ValueError(error.named(layout.name_variables(error.variables))) from None
-        if isinstance(error, InfiniteValueError) and (at := first_infinite(self.matrix)):
+        except InfiniteValueError:
+            if not (at := first_infinite(self.matrix)):
+                raise
             variable = layout.name_variables(np.array(at[1:]))
             place = f"Variable {variable}, in row {layout.name_row(at[0])},"
             raise ValueError(str(InfiniteValueError(place))) from None

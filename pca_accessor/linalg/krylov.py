@@ -50,10 +50,12 @@ def leading_eigenpairs(
         settled = errors <= _tolerances(values[: width + 1], width)
         if settled[:count].all():
             return values[:count], vectors[:count]
-        # Give up early where the pace of the last passes would use up the rest.
+        # Give up early where the gap, or the pace of the last passes, would use up the rest.
         remaining.append(np.log((errors / values[:width])[:count].max() / (_TOLERANCE / 10)))
-        pace = (remaining[-3] - remaining[-1]) / 2 if done >= 3 else np.inf
-        if max_passes < PATIENT and not remaining[-1] <= pace * (max_passes - done):
+        pace = np.arccosh(2 * values[count - 1] / abs(values[width - 1]) - 1) if done else np.inf
+        if done >= 3:
+            pace = (remaining[-3] - remaining[-1]) / 2
+        if max_passes < PATIENT and remaining[-1] > pace * (max_passes - done):
             return None
         block = residuals[~settled]
         if used + len(block) > len(basis):

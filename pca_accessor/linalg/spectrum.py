@@ -60,6 +60,12 @@ def leading_eigh(matrices: Array, count: int) -> tuple[Array, Array]:
     return values[:, : -count - 1 : -1], vectors[:, :, : -count - 1 : -1]
 
 
+def eigh_at_least(matrices: Array, count: int) -> tuple[Array, Array]:
+    """Return `leading_eigh`, and the rest of the spectrum too where that costs nothing."""
+    size = matrices.shape[-1]
+    return leading_eigh(matrices, count if _subset_pays(size, count) else size)
+
+
 def _subset_pays(size: int, count: int) -> bool:
     return size >= 64 and 6 * count <= size
 
@@ -93,8 +99,13 @@ def decompose(
     With a `share`, only the components that explain it need to be accurate.
     """
     size = matrices.shape[-1]
-    values, vectors = leading_eigh(matrices, count if _subset_pays(size, count) else size)
     variances = diagonal(matrices)
+    # Where all components are wanted, unlike units foretell that the last are poor.
+    whole = count >= size - 1 and share is None and not precision.patchy.any()
+    if whole and (variances.min(axis=1) < TRUSTED * variances.max(axis=1)).all():
+        values, vectors = _through_correlations(matrices, np.sqrt(variances), precision, rescan)
+        return values[:, :count], vectors[:, :, :count]
+    values, vectors = eigh_at_least(matrices, count)
     needed = np.minimum(count, precision.max_rank)
     if share is not None:
         needed = np.minimum(needed, count_explaining(share, values, variances.sum(-1)))
@@ -182,7 +193,11 @@ def _resolve(
     if len(poor):
         rank, measure = precision.max_rank[poor], partial(rescan, poor)
         values[poor], vectors[poor], noise[poor] = refine_tail(
-            values[poor], vectors[poor], level[poor], rank, measure,
+            values[poor],
+            vectors[poor],
+            level[poor],
+            rank,
+            measure,
         )
     rounding = ((precision.rounding * scales)[:, None, :] @ np.abs(vectors))[:, 0]
     null = beyond | indefinite | (values <= np.maximum(rounding**2, noise))

@@ -46,7 +46,7 @@ class Request:
         """Fit one table."""
         table = inputs.read_table(data, self.weights, self.dim)
         options = self._options_for(table.layout)
-        with table as matrix:
+        with table.computing() as matrix:
             fit = TableFit.of(matrix, options)
         _refuse_totals(table, fit)
         assert fit.spectra.moments is not None
@@ -60,7 +60,7 @@ class Request:
         """Fit each group."""
         table, groups = inputs.read_groups(grouped, self.weights, self.dim)
         options = self._options_for(table.layout)
-        with table as matrix:
+        with table.computing() as matrix:
             batch = fit_groups(matrix, groups.codes, len(groups.labels), options)
             scores = batch.scores(matrix, groups.codes)
             source = holding(matrix, batch.models)
@@ -93,7 +93,7 @@ class Request:
         given = inputs.read_windows(window, self.weights, self.dim)
         layout = whole = given.table.layout
         options = self._options_for(layout)
-        with given.table as matrix:
+        with given.table.computing() as matrix:
             fit = RollingFit.of(matrix, given.windows, options, given.step, lag)
         _warn_of_negative(fit.batch.models, options)
         if given.step > 1:
@@ -119,7 +119,7 @@ class Request:
                 "single group, use .pca.fit()."
             )
         try:
-            with table:
+            with table.computing():
                 yield table, groups, self._options_for(table.layout)
         except GroupError as error:
             named = f"the group {listing(groups.labels[error.groups])}"

@@ -44,7 +44,7 @@ class Observations(Of[Data]):
         self._layout = result._layout if new is None else new.layout
         self._scores, self._source = self._fit.scores, self._fit.spectra.source
         if new is not None:
-            with new as matrix:
+            with new.computing() as matrix:
                 self._source, self._scores = self._fit.hold(matrix)
 
     @table

@@ -147,7 +147,7 @@ class PCAResult(Result[Data], saved_as="PCAResult"):
         (50, 2)
         """
         table = self._match(new)
-        with table as matrix:
+        with table.computing() as matrix:
             return table.layout.label(self._fit.project(matrix), [ROWS, self._names], "scores")
 
     def inverse_transform(self, scores: pd.DataFrame | xr.DataArray) -> Data:
@@ -181,7 +181,7 @@ class PCAResult(Result[Data], saved_as="PCAResult"):
         """
         fit = self._fit
         table = Table(self._layout, fit.spectra.source()) if new is None else self._match(new)
-        with table as matrix:
+        with table.computing() as matrix:
             scores = fit.project(matrix) if fit.spectra.imputer else None
             step = partial(distances.residuals, fit.model, scores, new is None)
             left: Data = table.layout.label_data(matrix.map_rows(step, matrix.shape[1]))
@@ -225,7 +225,7 @@ class PCAResult(Result[Data], saved_as="PCAResult"):
         weights = (np.asarray(weights) * ~np.isnan(scores[:, 0]))[rows] * (rows >= 0)
         if np.count_nonzero(weights) < 2:
             raise ValueError("The other data shares no two row labels with the scored rows.")
-        with table as matrix:
+        with table.computing() as matrix:
             found = correlations(matrix, np.nan_to_num(scores[rows], copy=False), weights)
         return table.layout.label(found, [VARIABLES, self._names], "correlations")
 

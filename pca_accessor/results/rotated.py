@@ -111,7 +111,7 @@ class RotatedPCAResult(Result[Data], saved_as="RotatedPCAResult"):
             Matched by label, as in `PCAResult.transform`.
         """
         table = self._layout.match(new, self._model.active)
-        with table as matrix:
+        with table.computing() as matrix:
             scores = self._fit.project(matrix) @ self._score_weights
         return table.layout.label(scores, [ROWS, self._names], "scores")
 
