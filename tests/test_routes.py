@@ -10,6 +10,7 @@ import xarray as xr
 
 from pca_accessor.blocks.parallel import single_threaded_blas
 from pca_accessor.fitting import single
+from pca_accessor.linalg.leading import leading_eigh
 from tests.support import (
     by_svd,
     close,
@@ -24,8 +25,8 @@ SHAPES = {
     "small": (120, 52, "measure"),
     "tall": (30_000, 12, "measure"),
     "wide": (40, 6000, "solve_wide"),
-    "both large, tall": (900, 500, "solve_iteratively"),
-    "both large, wide": (500, 900, "solve_iteratively"),
+    "both large, tall": (1000, 700, "solve_iteratively"),
+    "both large, wide": (700, 1000, "solve_iteratively"),
 }
 
 
@@ -78,6 +79,31 @@ def test_flat_spectra_are_exact(rng, shape):
     result, want = data.pca.fit(3), by_svd(data, 3)
     close(result.eigenvalues, want.values)
     close(result.loadings, want.vectors, atol=1e-6)
+
+
+@pytest.mark.parametrize("scale", [1, 1e-40, 1e40])
+@pytest.mark.parametrize("rotated", [False, True])
+def test_no_copy_of_a_repeated_eigenvalue_is_missed(rng, scale, rotated):
+    values = scale * np.r_[9, [5] * 7, 4, 4, np.linspace(1, 0, 390)]
+    basis = np.linalg.qr(rng.normal(size=(400, 400)))[0] if rotated else np.eye(400)
+    matrix = basis * values @ basis.T
+    for count in (3, 8, 9, 16):
+        (found,), (vectors,) = leading_eigh(matrix[None], count)
+        close(found, values[:count], atol=0)
+        close(matrix @ vectors / found, vectors)
+        close(vectors.T @ vectors, np.eye(count))
+
+
+@pytest.mark.parametrize("shape", [(301, 300), (300, 300), (300, 310), (100, 2000)])
+@pytest.mark.parametrize("spread", [0, 2.5])
+def test_all_components_of_nearly_square_and_wide_tables(rng, shape, spread):
+    data = table(rng, *shape) * 10 ** np.linspace(spread, -spread, shape[1])
+    result, want = data.pca.fit(), by_svd(data)
+    sure = want.values > 1e-12 * want.values[0]
+    close(result.eigenvalues[sure], want.values[sure], rtol=1e-8, atol=0)
+    close(result.eigenvalues, want.values, rtol=1e-5, atol=0)
+    close(result.loadings.T @ result.loadings, np.eye(len(sure)), atol=1e-9)
+    close_up_to_sign(result.loadings, want.vectors, atol=1e-6)
 
 
 @pytest.mark.parametrize("shape", [(200, 10), (20_000, 10), (11, 400), (600, 400), (400, 600)])
@@ -143,12 +169,14 @@ def test_pairwise_ignores_a_spike_that_a_pair_never_sees(rng):
     close(values.iloc[0] - 1, abs(data[1:].corr().iloc[0, 1]))
 
 
-@pytest.mark.parametrize("shape", [(300, 20), (20, 300)])
-def test_a_fraction_keeps_the_fewest_components(rng, shape):
+@pytest.mark.parametrize("shape", [(300, 20), (20, 300), (600, 400)])
+@pytest.mark.parametrize("count", [3, 8, 12])
+def test_a_fraction_keeps_the_fewest_components(rng, shape, count):
     data = table(rng, *shape)
-    cumulative = by_svd(data).ratio.cumsum()
-    assert len(data.pca.fit(cumulative[2]).eigenvalues) == 3
-    assert len(data.pca.fit(cumulative[2] + 1e-6).eigenvalues) == 4
+    want = by_svd(data)
+    share = want.ratio[:count].sum()
+    close(data.pca.fit(share).eigenvalues, want.values[:count])
+    close(data.pca.fit(share + 1e-7).eigenvalues, want.values[: count + 1])
 
 
 @pytest.mark.parametrize("shape", [(400_000, 20), (200, 40_000)])

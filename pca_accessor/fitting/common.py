@@ -20,8 +20,9 @@ from pca_accessor.fitting.single import NO_VARIATION, costs_rows, fit_once
 from pca_accessor.fitting.tall import precision_of
 from pca_accessor.linalg.common import Covariances
 from pca_accessor.linalg.directions import with_conventional_signs
+from pca_accessor.linalg.leading import leading_eigh
 from pca_accessor.linalg.moments import Moments
-from pca_accessor.linalg.spectrum import count_explaining, leading_eigh, trusted_above, unit_root
+from pca_accessor.linalg.spectrum import count_explaining, trusted_above, unit_root
 from pca_accessor.linalg.stepwise import Stepwise
 from pca_accessor.linalg.sums import DiagonalSums, Sums
 
@@ -115,7 +116,7 @@ class _Groups:
                 return self.sets.sums(Sums, members, origin, full).covariance(1)
 
             roots, rank = unit_root(correlations, precision, rescan)
-            roots = np.linalg.qr(roots, mode="r")
+            roots = np.asarray(np.linalg.qr(roots, mode="r"))
         return roots * (deviations * self.multiplier[inner])[:, None, :], rank
 
     def _require_regular(self, regular: Array) -> None:

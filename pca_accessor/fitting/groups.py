@@ -16,7 +16,8 @@ from pca_accessor.fitting.scaling import in_safe_units, scaling
 from pca_accessor.fitting.segments import groups_of
 from pca_accessor.fitting.single import fit_once
 from pca_accessor.linalg.directions import agreeing_signs, with_conventional_signs
-from pca_accessor.linalg.spectrum import count_explaining, leading_eigh
+from pca_accessor.linalg.leading import leading_eigh
+from pca_accessor.linalg.spectrum import count_explaining
 
 
 def fit_groups(matrix: Matrix, codes: Array, n_groups: int, options: Options) -> Batch:

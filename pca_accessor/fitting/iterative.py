@@ -12,10 +12,11 @@ from pca_accessor.fitting.options import Options
 from pca_accessor.fitting.tall import has_weightless, model_of, precision_of
 from pca_accessor.fitting.wide import model_from_rows
 from pca_accessor.linalg.krylov import PATIENT, block_size, leading_eigenpairs
+from pca_accessor.linalg.leading import cheap_count
 from pca_accessor.linalg.spectrum import trusted_above
 
-#: A decaying spectrum takes about five passes. Fewer than this are not worth trying.
-_FEWEST_PASSES = 8
+#: A decaying spectrum takes five to twelve passes. Fewer than this are not worth trying.
+_FEWEST_PASSES = 11
 
 
 def pass_budget(matrix: Matrix, options: Options) -> int:
@@ -31,7 +32,7 @@ def pass_budget(matrix: Matrix, options: Options) -> int:
     if short < 256:
         return 0
     # In multiplications per value. Reading a chunk costs about as much as 400.
-    direct = short + 7 * short * short / long
+    direct = short + (2 if options.count <= cheap_count(short) else 7) * short * short / long
     one_pass = (6.5 + 150 * width / long) * width + (0 if isinstance(matrix, InMemory) else 400)
     passes = int(direct / (one_pass + 1e7 / (short * long)))
     return min(passes, PATIENT) if passes >= _FEWEST_PASSES else 0
@@ -42,7 +43,7 @@ def solve_iteratively(data: Centred, count: int, options: Options, passes: int) 
     n, p = data.matrix.shape
     axis = data.matrix.best_axis
     size = n if axis else p
-    max_basis = min(size // 2, min(n * p // 24, 2**25) // size, 24 * block_size(count))
+    max_basis = min(size // 2, min(max(n * p // 24, 2**18), 2**25) // size, 24 * block_size(count))
     with own_threads():
         found = leading_eigenpairs(partial(data.square_times, axis), size, count, passes, max_basis)
         if found is None:

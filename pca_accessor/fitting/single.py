@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from pca_accessor.blocks.arrays import Array
+from pca_accessor.blocks.arrays import Array, outer
 from pca_accessor.blocks.errors import TooLittleDataError
 from pca_accessor.blocks.matrix import Matrix
 from pca_accessor.fitting.centred import Centred
@@ -17,6 +17,7 @@ from pca_accessor.fitting.scaling import check_range, in_safe_units, scaling
 from pca_accessor.fitting.summing import check_pairs, check_rows, sum_rows
 from pca_accessor.fitting.tall import measure, rescan_of, solve_batch
 from pca_accessor.fitting.wide import solve_wide, survey
+from pca_accessor.linalg.leading import cheap_count
 from pca_accessor.linalg.moments import Moments
 from pca_accessor.linalg.spectrum import count_explaining
 from pca_accessor.linalg.sums import DiagonalSums
@@ -64,10 +65,24 @@ def fit_moments(moments: Moments, options: Options, data: Callable[[], Matrix]) 
     """Fit from a covariance matrix. `data` is called only for a second pass."""
     active, multiplier, count = _prepare(moments, options)
     rescan = rescan_of(data, moments, options)
-    model = solve_batch(moments[None], active[None], multiplier[None], count, options, rescan)[0]
-    if options.share is not None:
-        count = int(count_explaining(options.share, model.values, model.total))
-    return Fit(model.keep(count), moments)
+    solve = partial(solve_batch, moments[None], active[None], multiplier[None])
+    if (share := options.share) is None:
+        return Fit(solve(count, options, rescan)[0], moments)
+    # A few components often explain enough, and are much cheaper to find than all.
+    few = min(cheap_count(int(active.sum())) // 2, count)
+    for tried in [few, count] if _may_explain(moments, multiplier, few, share) else [count]:
+        model = solve(tried, options, rescan)[0]
+        if model.ratio.sum() >= share:
+            break
+    return Fit(model.keep(int(count_explaining(share, model.values, model.total))), moments)
+
+
+def _may_explain(moments: Moments, multiplier: Array, count: int, share: float) -> bool:
+    """Bound the sum of `count` eigenvalues by way of the sum of all their squares."""
+    if not count or moments.covariance is None:
+        return False
+    analysed = moments.covariance * outer(multiplier, multiplier)
+    return bool(np.linalg.norm(analysed / np.trace(analysed)) ** 2 * count > 2 * share**2)
 
 
 def _fit_by_shape(matrix: Matrix, options: Options, vectors: bool) -> Fit:

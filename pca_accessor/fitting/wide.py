@@ -15,12 +15,11 @@ from pca_accessor.fitting.options import Options
 from pca_accessor.fitting.scaling import scaling
 from pca_accessor.fitting.source import Source, Witness
 from pca_accessor.fitting.tall import has_weightless, model_of, precision_of
+from pca_accessor.linalg.leading import eigh_at_least, leading_eigh
 from pca_accessor.linalg.moments import Moments
 from pca_accessor.linalg.spectrum import (
     TRUSTED,
     count_explaining,
-    eigh_at_least,
-    leading_eigh,
     null_below,
     refine_tail,
     trusted_above,

@@ -25,8 +25,8 @@ def leading_eigenpairs(
 ) -> tuple[Array, Array] | None:
     """Run block Krylov with thick restarts, on vectors held as rows.
 
-    Returns None, never an approximation, if `max_passes` products are not enough or
-    the wanted eigenvalues are too small to be resolved this way.
+    Returns None, never an approximation, once more than `max_passes` further products seem
+    to be needed, or if the wanted eigenvalues are too small to be resolved this way.
     """
     width = block_size(count)
     basis = np.empty((max(max_basis, 4 * width), size))
@@ -34,7 +34,7 @@ def leading_eigenpairs(
     projected = np.empty((len(basis), len(basis)))
     block = np.random.default_rng(0).random((width, size)) - 0.5
     used, remaining = 0, []
-    for done in range(max_passes):
+    for done in range(max_passes if max_passes >= PATIENT else 2 * max_passes):
         new = slice(used, used + len(block))
         basis[new] = _orthonormal(block, basis[:used])
         images[new] = multiply(basis[new])
@@ -50,12 +50,12 @@ def leading_eigenpairs(
         settled = errors <= _tolerances(values[: width + 1], width)
         if settled[:count].all():
             return values[:count], vectors[:count]
-        # Give up early where the gap, or the pace of the last passes, would use up the rest.
+        # Give up early where the gap, or the pace of the last passes, promises too little.
         remaining.append(np.log((errors / values[:width])[:count].max() / (_TOLERANCE / 10)))
         pace = np.arccosh(2 * values[count - 1] / abs(values[width - 1]) - 1) if done else np.inf
         if done >= 3:
             pace = (remaining[-3] - remaining[-1]) / 2
-        if max_passes < PATIENT and remaining[-1] > pace * (max_passes - done):
+        if max_passes < PATIENT and remaining[-1] > pace * (max_passes - done / 2):
             return None
         block = residuals[~settled]
         if used + len(block) > len(basis):

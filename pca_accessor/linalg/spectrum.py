@@ -12,9 +12,17 @@ from functools import partial
 from typing import TypeAlias
 
 import numpy as np
-from scipy.linalg import eigh
 
-from pca_accessor.blocks.arrays import EPSILON, Array, Record, diagonal, outer, transposed
+from pca_accessor.blocks.arrays import (
+    EPSILON,
+    Array,
+    Record,
+    any_along,
+    diagonal,
+    outer,
+    transposed,
+)
+from pca_accessor.linalg.leading import eigh_at_least, leading_eigh
 
 #: Eigenvalues above this share of the largest come out of `eigh` with nine digits.
 TRUSTED = 1e-6
@@ -43,31 +51,6 @@ class Precision(Record):
         """Return the precision of the matrices of some variables."""
         rounding, drift = self.rounding[:, positions], self.drift[:, positions]
         return Precision(rounding, drift, self.max_rank, self.patchy)
-
-
-def leading_eigh(matrices: Array, count: int) -> tuple[Array, Array]:
-    """Return the `count` largest eigenvalues of each matrix, and their vectors."""
-    size = matrices.shape[-1]
-    if not _subset_pays(size, count):
-        values, vectors = np.linalg.eigh(matrices)
-    else:
-        subset = (size - count, size - 1)
-        pairs = [eigh(m, subset_by_index=subset, check_finite=False) for m in matrices]
-        # LAPACK can come back with too few when the subset cuts through a tie.
-        if any(len(found) < count for found, _ in pairs):
-            pairs = [np.linalg.eigh(matrix) for matrix in matrices]
-        values, vectors = (np.stack(part) for part in zip(*pairs, strict=True))
-    return values[:, : -count - 1 : -1], vectors[:, :, : -count - 1 : -1]
-
-
-def eigh_at_least(matrices: Array, count: int) -> tuple[Array, Array]:
-    """Return `leading_eigh`, and the rest of the spectrum too where that costs nothing."""
-    size = matrices.shape[-1]
-    return leading_eigh(matrices, count if _subset_pays(size, count) else size)
-
-
-def _subset_pays(size: int, count: int) -> bool:
-    return size >= 64 and 6 * count <= size
 
 
 def count_explaining(share: float, values: Array, total: Array) -> Array:
@@ -160,7 +143,7 @@ def refine_tail(
     refined, turn = leading_eigh(covariance, tail.shape[-1])
     # Each entry of this nearly diagonal matrix has its own digits, so it can stand in
     # for the data when its own small eigenvalues are corrected in turn.
-    (spread,) = ((refined < TRUSTED * refined[:, :1]) & within[:, head:]).any(axis=1).nonzero()
+    (spread,) = any_along((refined < TRUSTED * refined[:, :1]) & within[:, head:], 1).nonzero()
     if len(spread := spread[refined[spread, 0] > 0]):
         refined[spread], turn[spread], _ = refine_tail(
             refined[spread],

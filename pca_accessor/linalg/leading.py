@@ -1,0 +1,73 @@
+"""The largest eigenvalues of symmetric matrices, by the fastest exact solver for the size."""
+
+from functools import partial
+
+import numpy as np
+from scipy.linalg import blas, eigh, lapack
+
+from pca_accessor.blocks.arrays import Array
+from pca_accessor.blocks.parallel import single_threaded_blas
+
+
+def leading_eigh(matrices: Array, count: int) -> tuple[Array, Array]:
+    """Return the `count` largest eigenvalues of each matrix, and their vectors."""
+    if _subset_pays(matrices.shape[-1], count):
+        pairs = [_lanczos(matrix, count) or _subset(matrix, count) for matrix in matrices]
+        values, vectors = (np.stack(part) for part in zip(*pairs, strict=True))
+    else:
+        values, vectors = np.linalg.eigh(matrices)
+    return values[:, : -count - 1 : -1], vectors[:, :, : -count - 1 : -1]
+
+
+def eigh_at_least(matrices: Array, count: int) -> tuple[Array, Array]:
+    """Return `leading_eigh`, and the rest of the spectrum too where that costs nothing."""
+    size = matrices.shape[-1]
+    return leading_eigh(matrices, count if _subset_pays(size, count) else size)
+
+
+def cheap_count(size: int) -> int:
+    """Return how many eigenvalues can be had for a small part of the cost of all."""
+    return size // 25 if size >= 250 else 0
+
+
+def _subset_pays(size: int, count: int) -> bool:
+    return size >= 64 and 6 * count <= size
+
+
+def _subset(matrix: Array, count: int) -> tuple[Array, Array]:
+    size = len(matrix)
+    values, vectors = eigh(matrix, subset_by_index=(size - count, size - 1), check_finite=False)
+    # LAPACK can come back with too few when the subset cuts through a tie.
+    if len(values) < count:
+        values, vectors = np.linalg.eigh(matrix)
+    return values[-count:], vectors[:, -count:]
+
+
+# Two BLAS libraries take turns here, and the idle threads of one would slow the other.
+@single_threaded_blas
+def _lanczos(matrix: Array, count: int) -> tuple[Array, Array] | None:
+    """Return rising eigenvalues that are proved to be the largest, or else None."""
+    size, trace = len(matrix), float(np.trace(matrix))
+    if count > cheap_count(size) or not trace > 0:
+        return None
+    from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
+
+    # ARPACK's tolerance has an absolute floor, so it needs a matrix of unit size.
+    rest = np.asfortranarray(matrix.T / -trace)
+    operator = LinearOperator(rest.shape, partial(blas.dsymv, -1.0, rest), dtype=float)
+    start = np.random.default_rng(0).random(size) - 0.5
+    basis, restarts = 2 * count + 20, size // (count + 20)
+    try:
+        values, vectors = eigsh(
+            operator, count, which="LA", v0=start, ncv=basis, maxiter=restarts, tol=1e-14
+        )
+    except ArpackError:
+        return None
+    if not values[0] > 0:
+        return None
+    # Lanczos can miss a copy of a repeated eigenvalue. With the found ones taken out, the
+    # last of them less the matrix is positive definite only if nothing larger is left.
+    rest = blas.dsyrk(1.0, vectors * np.sqrt(values), 1.0, rest, overwrite_c=True)
+    rest[np.diag_indices(size)] += values[0] * (1 + 1e-10)
+    failed = lapack.dpotrf(rest, clean=False, overwrite_a=True)[1]
+    return None if failed else (values * trace, vectors)
