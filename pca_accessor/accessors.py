@@ -10,6 +10,11 @@ import xarray as xr
 from pca_accessor import api
 from pca_accessor.labels.inputs import GROUPS, WINDOWS
 
+_USAGE = (
+    "Call .pca.fit() on data, or after its groupby, rolling, expanding or ewm. After a groupby "
+    "there are also .pca.fit_common() and .pca.hierarchy()."
+)
+
 
 class _Forward:
     """A public function as a method, with its own signature and help."""
@@ -28,6 +33,12 @@ class PCAAccessor:
         self._data = data
 
     fit = _Forward(api.fit)
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(f".pca has no {name!r} here. {_USAGE}")
+
+    def __repr__(self) -> str:
+        return _USAGE
 
 
 class GroupsAccessor(PCAAccessor):

@@ -10,11 +10,12 @@ from pca_accessor.fitting.options import Missing, Options, check_choice
 from pca_accessor.labels.inputs import GROUPS, WINDOWS
 from pca_accessor.report.archive import read_archive
 from pca_accessor.report.files import FilePath
-from pca_accessor.results.base import RECORDS
+from pca_accessor.results.base import Result
 from pca_accessor.results.build import Request
 from pca_accessor.results.common import CommonPCAResult
 from pca_accessor.results.grouped import GroupedPCAResult
 from pca_accessor.results.pca import PCAResult
+from pca_accessor.results.records import RECORDS
 from pca_accessor.results.rolling import RollingPCAResult
 
 if TYPE_CHECKING:
@@ -285,7 +286,7 @@ def load(path: FilePath) -> Any:
     >>> pca_accessor.load("penguins.pca").n_obs
     342
     """
-    return read_archive(path, RECORDS)
+    return read_archive(path, RECORDS, Result._validated)
 
 
 def _require_listwise(missing: Missing) -> None:

@@ -8,6 +8,7 @@ def main():
     penguins = datasets.penguins().pca.fit(standardize=True)
     notes = datasets.banknotes().groupby("status", observed=True)
     curve = yields().rolling(60).pca.fit(3).rename(["level", "slope", "curvature"])
+    curve = curve.orient({"slope": "yield_10y"})
     for name, drawn in {
         "biplot": penguins.plot.biplot(color="species"),
         "overview": penguins.plot(color="species", ellipses=True),

@@ -172,3 +172,22 @@ def test_a_degenerate_promax_is_refused(penguins):
 def test_a_constant_does_not_change_an_imputation(airquality):
     fits = (each.pca.fit(2, missing="impute") for each in (airquality, airquality.assign(c=1)))
     close(*(fit.scores for fit in fits), atol=1e-6)
+
+
+def test_all_components_of_wide_data_still_judge_new_rows(rng):
+    rates = []
+    for _ in range(30):
+        data = table(rng, 340, 200, noise=0.5)
+        result = data[:40].pca.fit()
+        rates.append(result.diagnose(data[40:]).outliers().is_outlier.mean())
+    close(np.mean(rates), 0.05, atol=0.025)
+    assert result.diagnose(data[40:45] + 5).outliers().is_outlier.all()
+
+
+def test_imputed_gaps_do_not_tighten_the_limits_for_complete_rows(rng):
+    data = table(rng, 6000, 8, decay=0.6, noise=1)
+    result = punched(rng, data[:1500], 0.3).pca.fit(2, missing="impute")
+    assert 0.02 < result.diagnose(data[1500:]).outliers().is_outlier.mean() < 0.07
+    for call in (result.diagnose(data).mahalanobis_limit, result.inference.suggest_components):
+        with pytest.raises(ValueError, match="Imputed values"):
+            call()

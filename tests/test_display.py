@@ -157,3 +157,33 @@ def test_many_rows_are_thinned(rng):
 def test_the_users_colours_are_followed():
     with mpl.rc_context({"axes.prop_cycle": mpl.cycler(color=["#123456"])}):
         assert A.pca.fit().plot.series().lines[0].get_color() == "#123456"
+
+
+def notes(result):
+    return " ".join(repr(result).split())
+
+
+def test_groups_and_windows_say_when_one_variable_dominates(penguins):
+    species = penguins.groupby("species", observed=True)
+    for fit in (species.pca.fit, species.pca.fit_common, penguins.rolling(50).pca.fit):
+        assert "body_mass_g alone holds" in notes(fit(2))
+        assert "alone holds" not in notes(fit(2, standardize=True))
+
+
+def test_an_identifier_is_pointed_out(banknotes):
+    assert "id counts the rows" in notes(banknotes.assign(id=range(1001, 1201)).pca.fit(2, ddof=0))
+    assert "counts the rows" not in notes(banknotes.iloc[:, 1:].rank(method="first").pca.fit(2))
+
+
+def test_a_tie_with_a_discarded_component_is_pointed_out():
+    data = pd.DataFrame(np.vstack([np.eye(3), -np.eye(3)]) * [2, 1, 1])
+    assert "PC2 are not unique" in notes(data.pca.fit(2))
+    assert "not unique" not in notes(data.pca.fit(1))
+
+
+@pytest.mark.parametrize("plot", ["scores", "biplot"])
+def test_rows_can_be_named(rng, plot):
+    data = table(rng, 12, 3).assign(name=list("abcdefghijkl"))
+    ax = getattr(data.pca.fit().plot, plot)(np.int64(1), np.int64(2), labels="name")
+    ax.figure.canvas.draw()
+    assert set(data.name) <= {text.get_text() for text in ax.texts if text.get_visible()}

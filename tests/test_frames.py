@@ -3,6 +3,7 @@
 import copy
 import gc
 import io
+import re
 from decimal import Decimal
 
 import numpy as np
@@ -286,7 +287,9 @@ def test_labels_dates_and_durations_are_left_out():
 )
 @pytest.mark.parametrize("dtype", [object, "string"])
 def test_numbers_as_text_are_an_error(values, dtype):
-    with pytest.raises(ValueError, match=r"'c' holds numbers stored as text, such as '.*category"):
+    with pytest.raises(
+        ValueError, match=r"'c' holds numbers stored as text, .*such as '.*category"
+    ):
         A.assign(c=pd.Series(values).astype(dtype)).pca.fit()
 
 
@@ -385,5 +388,39 @@ def test_a_totals_row_is_an_error(airquality, standardize):
     data.loc["Total"] = data.sum()
     with pytest.raises(ValueError, match="last row, 'Total', is the total"):
         data.pca.fit(standardize=standardize)
+    data.loc["Total", "wind"] = airquality.wind.mean().round(1)
+    with pytest.raises(ValueError, match="last row, 'Total', is the total"):
+        data.pca.fit(standardize=standardize)
     data.loc["Total", "wind"] = 1e4
     assert data.pca.fit(standardize=standardize).n_obs == 112
+
+
+@pytest.mark.parametrize("n", [5, 8, 12])
+def test_small_counts_are_not_taken_for_totals(rng, n):
+    for _ in range(200):
+        data = pd.DataFrame(rng.poisson(0.6, (n, 6)))
+        assert data.pca.fit().n_obs == n
+
+
+@pytest.mark.parametrize(
+    ("entries", "advice"),
+    [
+        (["12.7%", "3%", "4%", "5%"], ".str.replace('%', '')"),
+        (["1", "2", "3", "-"], "na_values=['-']"),
+        (["1,5", "2", "3", "4"], "decimal="),
+    ],
+)
+def test_the_advice_suits_the_text(entries, advice):
+    with pytest.raises(ValueError, match=re.escape(advice)):
+        A.assign(c=entries).pca.fit()
+
+
+@pytest.mark.parametrize(
+    ("name", "hint"),
+    [("north", "inference.north"), ("components_", "loadings"), ("mean_", "mean")],
+)
+def test_a_guessed_name_points_to_the_member(name, hint):
+    with pytest.raises(AttributeError, match=f"Use .{hint}"):
+        getattr(A.pca.fit(), name)
+    with pytest.raises(AttributeError, match="After a groupby"):
+        A.pca.fit_common()

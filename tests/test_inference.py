@@ -178,3 +178,17 @@ def test_xarray_gives_the_same_tables(rng):
 def test_what_does_not_apply_says_why(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_the_bootstrap_allows_for_the_bias_of_leading_eigenvalues(rng):
+    truth = np.r_[8, 4, 2.5, np.ones(27)]
+    options = {"method": "bootstrap", "n_resamples": 99, "rng": rng}
+    fits = [pd.DataFrame(rng.normal(size=(200, 30)) * truth**0.5).pca.fit(3) for _ in range(80)]
+    tables = [fit.inference.proportion_intervals(**options) for fit in fits]
+    assert (covered(tables, truth[:3].cumsum() / truth.sum()) > 0.85).all()
+
+
+def test_bartlett_leaves_out_weightless_variables(rng):
+    data = normal(rng)
+    weighted = data.pca.fit(variable_weights={0: 1, 1: 1, 2: 0, 3: 1})
+    close(weighted.inference.bartlett(), data[[0, 1, 3]].pca.fit().inference.bartlett())

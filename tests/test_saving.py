@@ -2,10 +2,12 @@ import io
 import json
 import pickle
 import zipfile
+from decimal import Decimal
 
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
 import pytest
 import xarray as xr
 from pandas.testing import assert_frame_equal, assert_index_equal
@@ -162,7 +164,7 @@ def test_labels_stay_text_in_excel(tmp_path):
     book = openpyxl.load_workbook(tmp_path / "book.xlsx")
     assert [cell.value for cell in book["scores"]["A"]] == ["=A1", *labels]
     cells = [cell for sheet in book for row in sheet.iter_rows() for cell in row]
-    assert {cell.data_type for cell in cells} == {"s", "n"}
+    assert {cell.data_type for cell in cells} == {"s", "n", "b"}
     assert not any(cell.hyperlink for cell in cells)
 
 
@@ -170,3 +172,25 @@ def test_a_table_too_long_for_a_sheet_is_refused(rng, tmp_path):
     with pytest.raises(ValueError, match="'scores' is 1,100,000 x 1"):
         table(rng, 1_100_000, 1).pca.fit().to_excel(tmp_path / "book.xlsx")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("kind", ["dictionary", "decimal", "dateutil"])
+def test_labels_from_parquet_and_dateutil(tmp_path, kind):
+    labels = {
+        "dictionary": pa.array(list("abab")).dictionary_encode(),
+        "decimal": pa.array(map(Decimal, "1234")),
+    }.get(kind)
+    index = pd.date_range("2020", periods=4, tz="dateutil/Europe/Paris")
+    if labels is not None:
+        index = pd.Index(pd.arrays.ArrowExtensionArray(labels))
+    A.set_axis(index).pca.fit().save(tmp_path / "result")
+    assert list(pca_accessor.load(tmp_path / "result").scores.index) == list(index)
+
+
+def test_what_would_not_load_is_not_saved(tmp_path, monkeypatch):
+    monkeypatch.setattr("pca_accessor.report.codec._zone", lambda zone: "No/Such")
+    result = A.set_axis(pd.date_range("2020", periods=4, tz="UTC")).pca.fit()
+    (path := tmp_path / "result").write_text("older")
+    with pytest.raises(TypeError, match="nothing was saved"):
+        result.save(path)
+    assert path.read_text() == "older"

@@ -234,3 +234,45 @@ def test_edits_of_gaps_and_of_constants(rng):
     data[0, 0, 0], data[3, 1, 1] = 1, 0
     with pytest.raises(ValueError, match="changed in place"):
         imputed.residuals()
+
+
+@pytest.mark.parametrize("names", [["a", "b", "c"], [17, 4, 9]])
+def test_stations_are_matched_by_their_identifiers(rng, names):
+    values = rng.normal(size=(50, 3)) * [1, 5, 20]
+    data = xr.DataArray(values, {"id": ("station", names)}, ["time", "station"])
+    result = data.pca.fit(2)
+    close(result.transform(data[:, ::-1]), result.scores)
+    with pytest.raises(ValueError, match="coordinate 'id' has no entry"):
+        result.transform(data.assign_coords(id=data.id + data.id))
+    numbered = data.assign_coords(station=[0, 1, 2])
+    with pytest.raises(ValueError, match="coordinate 'id' differs"):
+        numbered.pca.fit(2).transform(numbered.assign_coords(id=("station", names[::-1])))
+
+
+def test_two_fits_correlate_without_confusing_their_components(rng):
+    first, second = field(rng).pca.fit(2), field(rng).pca.fit(2)
+    want = np.corrcoef(first.scores[:, 0], second.scores[:, 1])[0, 1]
+    close(first.correlate(second.scores).sel(component="PC1", other_component="PC2"), want)
+    close(first.correlate(second.scores.sel(component="PC2")).sel(component="PC1"), want)
+
+
+def test_residuals_do_not_claim_the_valid_range(rng):
+    data = (field(rng) + 280).assign_attrs(units="K", valid_range=[185.0, 330.0])
+    result = data.pca.fit(2)
+    assert "valid_range" in result.reconstruct().attrs
+    for residuals in (result.residuals(), data.rolling(time=25).pca.fit(2).residuals()):
+        assert residuals.attrs["units"] == "K"
+        assert "valid_range" not in residuals.attrs
+
+
+def test_orient_finds_cells_by_any_coordinates(rng):
+    data = field(rng)
+    lat, lon = (each.variable for each in xr.broadcast(data.lat, data.lon))
+    curved = data.drop_vars(["lat", "lon"]).rename(lat="y", lon="x")
+    curved = curved.assign_coords(lat=(("y", "x"), lat.values), lon=(("y", "x"), lon.values))
+    for place in ({"lat": 28, "lon": 91.0}, {"lat": 0.0, "lon": 270}):
+        want = data.pca.fit(2).orient({"PC2": place}).scores
+        for other in (curved, data.stack(cell=["lat", "lon"])):
+            close(other.pca.fit(2).orient({"PC2": place}).scores, want)
+    with pytest.raises(ValueError, match="does not pick out one cell"):
+        curved.pca.fit(2).orient({"PC2": {"lat": 30.0}})

@@ -45,9 +45,15 @@ def check_spread(lowest: int, highest: int, name: object) -> None:
         )
 
 
-def ends_in_totals(matrix: InMemory, active: Array) -> bool:
-    """Tell whether the last row is the sum of the others, in every active column."""
-    last = matrix.read(slice(-1, None))[0, active]
-    others = matrix.fold(0, lambda block: np.nansum(block.peek(), axis=0), iadd)[active] - last
+def ends_in_totals(matrix: InMemory, mean: Array, deviation: Array) -> bool:
+    """Tell whether the last row sums the others in two columns, and averages them in the rest."""
+    varying = deviation > 0
+    last = matrix.read(slice(-1, None))[0, varying]
+    average = np.abs(last - mean[varying]) < deviation[varying] / 2
+    totals = matrix.fold(0, lambda block: np.nansum(block.peek(), axis=0), iadd)[varying]
     # Totals are often rounded for display.
-    return bool(last.any() and np.allclose(others, last, rtol=1e-4, atol=0))
+    summed = np.isclose(totals - last, last, rtol=1e-4, atol=0)
+    if not summed.all():
+        # In sparse counts, the last row often repeats a column's only other entry.
+        summed &= (last - mean[varying]) ** 2 > matrix.shape[0] / 2 * deviation[varying] ** 2
+    return bool(last.any() and summed.sum() > 1 and (summed | average).all())

@@ -100,7 +100,7 @@ def _imputer(model: Model, count: int) -> Imputer:
 
 
 def _n_varying(model: Model) -> int:
-    return int(np.count_nonzero(model.multiplier * model.deviation))
+    return int(np.count_nonzero(model.variances))
 
 
 def _distance(before: Imputer, after: Imputer) -> float:

@@ -57,10 +57,23 @@ class Model(Record):
         return any_along(self.active.reshape(-1, self.active.shape[-1]), 0)
 
     @property
+    def variances(self) -> Array:
+        """The variances of the analysed variables."""
+        variances: Array = np.square(self.multiplier * self.deviation)
+        return variances
+
+    @property
     def ratio(self) -> Array:
         """Each component's share of the total variance."""
         ratio: Array = self.values / self.total[..., None]
         return ratio
+
+    @property
+    def pooled_ratio(self) -> Array:
+        """Each component's share of the variance, pooled over a batch."""
+        sizes = self.n_obs[:, None] * ~np.isnan(self.values)
+        explained = np.nansum(sizes * self.values, axis=0)
+        return np.asarray(explained * reciprocal(np.nansum(sizes * self.total[:, None], axis=0)))
 
     @property
     def score_deviations(self) -> Array:

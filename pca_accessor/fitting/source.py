@@ -43,8 +43,8 @@ class Source:
         matrix = self.matrix
         if matrix is None:
             raise ValueError(
-                "This needs the fitted data, which a saved result does not hold. Pass "
-                "the data to transform, residuals or diagnose, or fit again."
+                "This needs the fitted data, which a saved result does not hold. Fit again. "
+                "A single table's result also takes data, in residuals(data) and diagnose(data)."
             )
         if self.witness and isinstance(matrix, InMemory) and not self.witness.recognises(matrix):
             raise ValueError(

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from pca_accessor.blocks.arrays import UNSAVED, Array, reciprocal
+from pca_accessor.blocks.arrays import UNSAVED, Array, outer, reciprocal
 from pca_accessor.blocks.matrix import Matrix
 from pca_accessor.fitting.impute import Imputer
 from pca_accessor.fitting.model import Model
@@ -12,6 +12,9 @@ from pca_accessor.fitting.options import Options
 from pca_accessor.fitting.single import fit_moments, fit_once
 from pca_accessor.fitting.source import Source
 from pca_accessor.linalg.moments import Moments
+
+#: The eigenvalues of this many variables take a few milliseconds.
+_QUICK = 300
 
 
 @dataclass
@@ -79,6 +82,16 @@ class Spectra:
         """One eigenvalue for each variable that takes part."""
         values = self.analysed().values
         return np.pad(values, (0, self.n_variables - len(values)))
+
+    def after(self, count: int) -> float:
+        """Return the eigenvalue after the first `count` if it is at hand, else NaN."""
+        model, moments = self.model, self.moments
+        values = (self.known_analysed or model).values
+        covariance = None if moments is None else moments.covariance
+        if count >= len(values) and covariance is not None and len(covariance) <= _QUICK:
+            analysed = covariance * outer(model.multiplier, model.multiplier)
+            values = np.linalg.eigvalsh(analysed[model.active][:, model.active])[::-1]
+        return float(values[count]) if count < len(values) else np.nan
 
     @staticmethod
     def _is_complete(model: Model) -> bool:

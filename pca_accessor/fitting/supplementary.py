@@ -5,18 +5,18 @@ from functools import partial
 
 import numpy as np
 
-from pca_accessor.blocks.arrays import Array, reciprocal
+from pca_accessor.blocks.arrays import Array, keep_only, reciprocal
 from pca_accessor.blocks.errors import InfiniteValueError
 from pca_accessor.blocks.matrix import Block, Matrix
 from pca_accessor.linalg.moments import ROUNDING
 
 
-def correlations(matrix: Matrix, scores: Array, weights: Array) -> Array:
-    """Correlate each column with each standardized score, over the rows it has."""
+def correlations(matrix: Matrix, scores: Array, unit: Array, weights: Array) -> Array:
+    """Correlate each column with each score, over the rows it has. `unit` standardizes those."""
     highest, lowest = _by_column(matrix, partial(_extremes, weights), np.fmax)
     centre, spread = highest / 2 - lowest / 2, highest / 2 + lowest / 2
     scale = reciprocal(spread * (spread > ROUNDING * np.abs(centre)))
-    sums = _by_column(matrix, partial(_sums, scores, weights, centre, scale), np.add)
+    sums = _by_column(matrix, partial(_sums, scores, unit, weights, centre, scale), np.add)
     with np.errstate(all="ignore"):
         x, xx = sums[1:3] / sums[0]
         y, yy, xy = np.split(sums[3:] / sums[0], 3)
@@ -43,10 +43,14 @@ def _extremes(weights: Array, block: Block) -> Array:
     return np.stack([highest, -np.fmin.reduce(values, axis=0, initial=np.nan)])
 
 
-def _sums(scores: Array, weights: Array, centre: Array, scale: Array, block: Block) -> Array:
+def _sums(
+    scores: Array, unit: Array, weights: Array, centre: Array, scale: Array, block: Block
+) -> Array:
     values = block.read(minus=centre[block.columns])
     values *= scale[block.columns]
-    weights, scores = weights[block.rows], scores[block.rows].T
+    weights, scores = weights[block.rows], (scores[block.rows] * unit).T
+    if not weights.all():
+        keep_only(scores, weights > 0)
     weighted = scores * weights
     seen = np.isfinite(values)
     if seen.all():

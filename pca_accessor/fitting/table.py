@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from pca_accessor.blocks.arrays import Array, MaybeLazy
+from pca_accessor.blocks.arrays import Array, MaybeLazy, reciprocal
 from pca_accessor.blocks.errors import TooLittleDataError
 from pca_accessor.blocks.matrix import Block, InMemory, Matrix
 from pca_accessor.blocks.wrap import matrix_of
@@ -109,6 +109,15 @@ class TableFit:
         left = 1 - self.model.ratio.sum()
         return bool(left < 1e-9 and self.spectra.rank <= self.model.count)
 
+    def has_spe_limit(self, new: bool) -> bool:
+        """Tell whether rows lie off the components by more than rounding.
+
+        All components of wide data hold the fitted rows exactly, but not new ones.
+        """
+        model = self.model
+        saturated = np.count_nonzero(model.values > 0) == model.n_obs - 1 < model.active.sum()
+        return (new and bool(saturated)) or not self.discards_nothing
+
     def spe_distribution(self, new: bool) -> Array:
         """Return the first three moments of SPE over the total variance.
 
@@ -121,7 +130,7 @@ class TableFit:
             if new:
                 sums = self._held_out_sums(data.counted())
             else:
-                step = partial(_spe_sums, self.model, self.model.total, 1, 0)
+                step = partial(_spe_sums, self.model, self.model.total, None, 1, 0)
                 sums = data.fold(0, step, iadd)
             with np.errstate(all="ignore"):
                 self.spe_moments[kind] = sums[1:] / sums[0]
@@ -131,12 +140,14 @@ class TableFit:
         n = int(self.model.n_obs)
         folds = min(data.shape[0], 10 if n * data.shape[1] > 10**6 else 25)
         options = replace(self.options, n_components=self.model.count, at_most=True)
-        sums = np.zeros(4)
+        sums, observed = np.zeros(4), None
+        if self.imputed:
+            observed = self.spectra.source().map_rows(partial(_observed, self.model), 1)[:, 0]
         for fold in range(min(folds, 1 + _ENOUGH_HELD_OUT * folds // n)):
             weights = data.map_rows(partial(_training_weights, folds, fold), 1)[:, 0]
             with suppress(TooLittleDataError):
                 model = fit_table(data.with_weights(weights), options).model
-                step = partial(_spe_sums, model, self.model.total, folds, fold)
+                step = partial(_spe_sums, model, self.model.total, observed, folds, fold)
                 sums += data.fold(0, step, iadd)
         return sums
 
@@ -149,9 +160,9 @@ class TableFit:
                 spectra.analysed()
                 spectra.unit()
                 quick = not wide or len(self.model.mean) * self.model.n_obs < 10**7
-                if quick and not self.discards_nothing:
-                    self.spe_distribution(new=False)
-                    self.spe_distribution(new=True)
+                for new in (False, True):
+                    if quick and self.has_spe_limit(new):
+                        self.spe_distribution(new)
         # All vectors of wide data would be as large as the data itself.
         known = [
             replace(each, vectors=each.vectors[:, :0], slopes=None) if each and wide else each
@@ -177,9 +188,19 @@ def _training_weights(folds: int, fold: int, block: Block) -> Array:
     return np.asarray(weights * ~_in_fold(folds, fold, block))[:, None]
 
 
-def _spe_sums(model: Model, total: Array, folds: int, fold: int, block: Block) -> Array:
+def _observed(model: Model, block: Block) -> Array:
+    """Return the share of a complete row's residual that each row has: filled cells have none."""
+    gaps = np.isnan(block.peek()).sum(axis=1, keepdims=True, where=model.active)
+    return np.asarray(1 - gaps / (model.active.sum() - model.count))
+
+
+def _spe_sums(
+    model: Model, total: Array, observed: Array | None, folds: int, fold: int, block: Block
+) -> Array:
     spe = t2_and_spe(model, block)[:, 1] / total
+    weights = np.ones(len(spe)) if block.weights is None else block.weights
+    if observed is not None:
+        spe *= reciprocal(observed[block.rows], np.nan)
+        weights = weights * observed[block.rows]
     counted = _in_fold(folds, fold, block) & ~np.isnan(spe)
-    spe = spe[counted]
-    weights = np.ones(len(spe)) if block.weights is None else block.weights[counted]
-    return np.asarray(weights @ np.vander(spe, 4, increasing=True))
+    return np.asarray(weights[counted] @ np.vander(spe[counted], 4, increasing=True))

@@ -114,10 +114,17 @@ def _refuse_numbers_as_text(sample: list[Any], values: Any, name: Hashable) -> N
     entries = pd.Series(_without_gaps(values), dtype=object)
     unreadable = entries[pd.to_numeric(entries, errors="coerce").isna()]
     example = (unreadable if len(unreadable) else entries).iloc[0]
+    way_out = "Convert it with pd.to_numeric, or read the file with decimal= or thousands="
+    if not _NUMBER_AS_TEXT.fullmatch(text := _as_text(example)):
+        way_out = (
+            f"If that marks a gap, read the file with na_values=[{text!r}], or use "
+            "pd.to_numeric with errors='coerce'"
+        )
+    elif symbol := re.search("[%$€£¥₹]", text):
+        way_out = f"Use .str.replace({symbol[0]!r}, ''), then pd.to_numeric"
     raise ValueError(
-        f"{name!r} holds numbers stored as text, such as {example!r}. Convert it with "
-        "pd.to_numeric, or read the file with decimal=, thousands= or na_values=. If it "
-        "is a label and no variable, mark it with .astype('category')."
+        f"{name!r} holds numbers stored as text, with entries such as {example!r}. {way_out}. "
+        "If it is a label and no variable, mark it with .astype('category')."
     )
 
 

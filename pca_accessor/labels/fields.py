@@ -106,10 +106,9 @@ def aligned(
             if size > 1:
                 raise ValueError(f"{what} lacks the dimension {dim!r}. Use the fitted grid.")
             array = array.expand_dims([dim])
-        if dim in array.indexes and dim in coords.indexes:
-            found = require_labels(
-                coords.indexes[dim], array.indexes[dim], f"{what}'s coordinate {dim!r}"
-            )
+        if (key := _shared_key(dim, array, coords)) is not None:
+            wanted, given = (each[key].variable.to_index() for each in (coords, array))
+            found = require_labels(wanted, given, f"{what}'s coordinate {key!r}")
             if len(found) != array.sizes[dim] or (np.diff(found) != 1).any():
                 array = array.isel({dim: found})
         elif array.sizes[dim] != size:
@@ -117,15 +116,34 @@ def aligned(
                 f"{what} has {array.sizes[dim]} steps along {dim!r}, not {size}. Use the "
                 "fitted grid."
             )
-    for name, own in coords.coords.items():
-        placed = own.dims and set(own.dims) <= set(sizes) and name not in coords.indexes
-        if placed and name in array.coords and own.dtype.kind == "f":
-            given = array[name].variable
-            if set(given.dims) != set(own.dims) or not np.allclose(
-                given.transpose(*own.dims), own, rtol=1e-6, atol=0, equal_nan=True
-            ):
-                raise ValueError(f"{what}'s coordinate {name!r} differs. Use the fitted grid.")
+    for name, own in coords.variables.items():
+        placed = own.dims and set(own.dims) <= set(sizes) and name not in sizes
+        if placed and name in array.coords and not _same(own, array[name].variable):
+            raise ValueError(
+                f"{what}'s coordinate {name!r} differs. Use the fitted grid or, if it does not "
+                f"identify the cells, call .drop_vars({name!r})."
+            )
     return array
+
+
+def _shared_key(dim: Hashable, array: xr.DataArray, coords: xr.Dataset) -> Hashable | None:
+    """Return the dimension's own coordinate, or else one of identifiers, such as station names."""
+    if dim in array.indexes and dim in coords.indexes:
+        return dim
+    for name, own in coords.variables.items():
+        shared = name in array.coords and own.dims == array[name].dims == (dim,)
+        if shared and own.dtype.kind != "f" and own.to_index().is_unique:
+            return name
+    return None
+
+
+def _same(own: xr.Variable, given: xr.Variable) -> bool:
+    if set(given.dims) != set(own.dims):
+        return False
+    given = given.transpose(*own.dims)
+    if own.dtype.kind == given.dtype.kind == "f":
+        return np.allclose(given, own, rtol=1e-6, atol=0, equal_nan=True)
+    return bool(own.equals(given))
 
 
 def read_fields(

@@ -53,7 +53,7 @@ class FrameLayout(Layout):
             values = values.reshape(-1, values.shape[-1])
         return pd.DataFrame(values, reduce(product_index, indexes[:-1]), indexes[-1], copy=False)
 
-    def label_data(self, values: MaybeLazy) -> Labelled:
+    def label_data(self, values: MaybeLazy, differences: bool = False) -> Labelled:
         """Return a DataFrame with the input's labels and attrs."""
         frame = self.label(values, [ROWS, VARIABLES], "")
         frame.attrs = deepcopy(self.attrs)

@@ -35,6 +35,9 @@ from pca_accessor.labels.layout import (
     require_labels,
 )
 
+#: netCDF readers mask the values outside these.
+_RANGES = ("valid_range", "valid_min", "valid_max")
+
 
 @dataclass
 class GridLayout(Layout):
@@ -76,14 +79,16 @@ class GridLayout(Layout):
             arrays[field.name] = array
         return array.rename(name) if self.is_array else xr.Dataset(arrays)
 
-    def label_data(self, values: MaybeLazy) -> Labelled:
+    def label_data(self, values: MaybeLazy, differences: bool = False) -> Labelled:
         """Return the values with the input's type, dimensions, names and attrs."""
         arrays = {}
         for field, span in self.spans():
             array = self._array(values[:, span], [ROWS, VARIABLES], field).rename(field.name)
             if set(array.dims) == set(field.dims):
                 array = array.transpose(*field.dims, transpose_coords=False)
-            arrays[field.name] = array.assign_attrs(deepcopy(field.attrs))
+            dropped = _RANGES if differences else ()
+            attrs = {key: value for key, value in field.attrs.items() if key not in dropped}
+            arrays[field.name] = array.assign_attrs(deepcopy(attrs))
         if self.is_array:
             return arrays[self.fields[0].name]
         return xr.Dataset(arrays, attrs=deepcopy(self.attrs))
@@ -187,10 +192,27 @@ class GridLayout(Layout):
             if name in (None, field.name) and long <= set(place) <= set(sizes):
                 at = [_nearest(self._index({d: n}), place.get(d)) for d, n in sizes.items()]
                 return int(span.start + np.ravel_multi_index(at, tuple(sizes.values())))
+            if name in (None, field.name) and (cell := self._cell(sizes, place)) is not None:
+                return int(span.start + cell)
         raise UnknownLabelError(
             f"{label!r} does not pick out one cell. Give a dict with a value for each of "
             f"{listing(self.features)}, or (name, dict) to choose the data variable too."
         )
+
+    def _cell(self, sizes: dict[Hashable, int], place: Mapping[Hashable, Any]) -> int | None:
+        """Find the cell nearest to values of other coordinates, such as a 2-D lat and lon."""
+        known = coordinates_on(self.coords, set(sizes)).variables
+        if not place or not set(place) <= set(known):
+            return None
+        squares = np.zeros(prod(sizes.values()))
+        for name, value in place.items():
+            cells = known[name].set_dims(sizes).to_numpy().ravel()
+            if cells.dtype.kind == "f" and np.nanmin(cells) <= value <= np.nanmax(cells):
+                squares += np.nan_to_num(np.square(cells - value), nan=np.inf)
+            else:
+                squares += np.where(cells == value, 0.0, np.inf)
+        (nearest,) = np.nonzero(np.isfinite(squares) & (squares == np.min(squares)))
+        return int(nearest[0]) if len(nearest) == 1 else None
 
     def take_rows(self, positions: Array) -> Self:
         """Return the layout of some rows. Several sample dimensions become one."""
@@ -265,6 +287,8 @@ class GridLayout(Layout):
             raise TypeError(f"Give a Dataset or a DataArray, not {type(other).__name__}.")
         if not set(self.samples) <= set(other.dims):
             raise ValueError(f"The other data must lie along {listing(self.samples)} too.")
+        if "component" in {*other.dims, *other.coords} - set(self.samples):
+            other = other.rename(component="other_component")
         table = read_grid(other, list(self.samples))
         rows = np.zeros((), dtype=int)
         for dim, size in self.samples.items():

@@ -44,8 +44,8 @@ class Layout(ABC):
         """Wrap `values` without copying. With `units`, they are in the data's own."""
 
     @abstractmethod
-    def label_data(self, values: MaybeLazy) -> Labelled:
-        """Wrap rows-by-variables values to look like the input."""
+    def label_data(self, values: MaybeLazy, differences: bool = False) -> Labelled:
+        """Wrap rows-by-variables values like the input. `differences` lie outside its range."""
 
     def hand_out(self, kept: Labelled) -> Labelled:
         """Copy a table that a result keeps, so that the user's edits never reach it."""
@@ -193,9 +193,10 @@ def locate_label(index: pd.Index, label: Any, what: str) -> int:
         found = np.arange(0)
     if len(found) != 1:
         problem = "matches several" if len(found) else "is not one"
-        raise UnknownLabelError(
-            f"{label!r} {problem} of the {what}: {listing(index[:_MOST_NAMED], len(index))}."
-        )
+        known = listing(index[:_MOST_NAMED], len(index))
+        if len(index) > _MOST_NAMED:
+            known = f"{listing(index[:2])}, ..., {listing(index[-2:])}"
+        raise UnknownLabelError(f"{label!r} {problem} of the {what}: {known}.")
     return int(found[0])
 
 

@@ -27,8 +27,10 @@ _KEPT_ENCODING = ("units", "calendar")
 
 def _zone(zone: Any) -> Any:
     """Return a time zone's name, or else its fixed offset."""
-    if zone is None or hasattr(zone, "key") or getattr(zone, "zone", None):
-        return zone and str(zone)
+    if zone is None:
+        return None
+    if name := getattr(zone, "key", None) or getattr(zone, "zone", None):
+        return name
     if (offset := zone.utcoffset(None)) is not None:
         return offset
     if "zoneinfo/" in repr(zone):
@@ -102,14 +104,19 @@ def _coordinates(*parts: Any) -> xr.Dataset:
 
 
 def _typed(values: Any, dtype: str) -> Any:
-    if dtype == "str" and int(pd.__version__.split(".")[0]) < 3:
+    if dtype == "object" or (dtype == "str" and int(pd.__version__.split(".")[0]) < 3):
         return values
     return pd.array(values, dtype=dtype)
 
 
 def _dtype_name(dtype: Any) -> str:
-    is_arrow_text = isinstance(dtype, pd.ArrowDtype) and str(dtype) == "string[pyarrow]"
-    return "utf8[pyarrow]" if is_arrow_text else str(dtype)
+    """Return a name that pandas reads back, or "object" for a type that has none."""
+    if isinstance(dtype, pd.ArrowDtype):
+        name = "utf8[pyarrow]" if str(dtype) == "string[pyarrow]" else str(dtype)
+        with suppress(TypeError, NotImplementedError):
+            return name if pd.api.types.pandas_dtype(name) == dtype else "object"
+        return "object"
+    return str(dtype)
 
 
 Parts = Callable[[Any], Any]

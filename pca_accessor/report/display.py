@@ -34,7 +34,7 @@ text-align:right;white-space:nowrap}
 
 
 @dataclass
-class Grid:
+class Excerpt:
     """A small table. Each column has a format: "number", "share", "loading" or "count"."""
 
     caption: str
@@ -56,7 +56,7 @@ class Report:
 
     title: str
     facts: dict[str, str]
-    grids: list[Grid]
+    excerpts: list[Excerpt]
     notes: list[str] = field(default_factory=list)
 
     def text(self) -> str:
@@ -69,11 +69,11 @@ class Report:
                 textwrap.fill(fact, 88, initial_indent=lead, subsequent_indent=" " * len(lead))
             )
         parts += [textwrap.fill(f"Note: {note}", 88) for note in self.notes]
-        for grid in self.grids:
-            table = [["", *map(shorten, grid.columns)]]
-            table += [[label, *(cell[0] for cell in cells)] for label, cells in grid.lines()]
+        for excerpt in self.excerpts:
+            table = [["", *map(shorten, excerpt.columns)]]
+            table += [[label, *(cell[0] for cell in cells)] for label, cells in excerpt.lines()]
             first, *others = (max(map(len, column)) for column in zip(*table, strict=True))
-            parts += ["", grid.caption]
+            parts += ["", excerpt.caption]
             parts += [
                 "  ".join([label.ljust(first), *map(str.rjust, cells, others)])
                 for label, *cells in table
@@ -90,7 +90,7 @@ class Report:
         return (
             f"{_STYLE}<div class='pca-result tex2jax_ignore mathjax_ignore'>"
             f"<div class='title'>{escape(self.title)}</div><div class='facts'>{facts}</div>"
-            f"{notes}<div class='tables'>{''.join(map(_html_table, self.grids))}</div></div>"
+            f"{notes}<div class='tables'>{''.join(map(_html_table, self.excerpts))}</div></div>"
         )
 
 
@@ -114,17 +114,17 @@ def _format(value: float, kind: str) -> str:
     return format(value, {"share": "z.1%", "loading": "z.3f", "count": ",.0f"}[kind])
 
 
-def _html_table(grid: Grid) -> str:
-    head = "".join(f"<th>{escape(shorten(label))}</th>" for label in grid.columns)
-    largest = np.fmax.reduce(np.abs(grid.values), axis=None, initial=1e-300)
+def _html_table(excerpt: Excerpt) -> str:
+    head = "".join(f"<th>{escape(shorten(label))}</th>" for label in excerpt.columns)
+    largest = np.fmax.reduce(np.abs(excerpt.values), axis=None, initial=1e-300)
     body = "".join(
         f"<tr><th>{escape(label)}</th>"
         + "".join(f"<td{_shading(x, kind, largest)}>{text}</td>" for text, x, kind in cells)
         + "</tr>"
-        for label, cells in grid.lines()
+        for label, cells in excerpt.lines()
     )
     return (
-        f"<div><div class='caption'>{escape(grid.caption)}</div><table><thead><tr><th></th>"
+        f"<div><div class='caption'>{escape(excerpt.caption)}</div><table><thead><tr><th></th>"
         f"{head}</tr></thead><tbody>{body}</tbody></table></div>"
     )
 

@@ -10,45 +10,15 @@ import numpy as np
 import pandas as pd
 
 from pca_accessor.blocks.arrays import Array, MaybeLazy, any_along
-from pca_accessor.fitting.batch import Batch
-from pca_accessor.fitting.common import CommonFit
-from pca_accessor.fitting.impute import Imputer
 from pca_accessor.fitting.model import Model
-from pca_accessor.fitting.options import Options
-from pca_accessor.fitting.rolling import RollingFit
-from pca_accessor.fitting.source import Source
-from pca_accessor.fitting.spectra import Spectra
-from pca_accessor.fitting.table import TableFit
-from pca_accessor.fitting.windowing import Decay, Windows
-from pca_accessor.labels.fields import Field
 from pca_accessor.labels.frame import FrameLayout
-from pca_accessor.labels.grid import GridLayout
-from pca_accessor.labels.inputs import Groups
-from pca_accessor.labels.layout import ROWS, Labelled, Layout, listing, locate_label
+from pca_accessor.labels.layout import ROWS, VARIABLES, Labelled, Layout, listing, locate_label
 from pca_accessor.report.archive import write_archive
 from pca_accessor.report.display import Report
 from pca_accessor.report.excel import write_workbook
 from pca_accessor.report.files import FilePath
 from pca_accessor.results.kinds import Data, Of
-
-#: The tags of a saved file. With these classes' field names, they are its format.
-RECORDS: dict[str, type] = {
-    "batch": Batch,
-    "common_fit": CommonFit,
-    "decay": Decay,
-    "field": Field,
-    "frame_layout": FrameLayout,
-    "grid_layout": GridLayout,
-    "groups": Groups,
-    "imputer": Imputer,
-    "model": Model,
-    "options": Options,
-    "rolling_fit": RollingFit,
-    "source": Source,
-    "spectra": Spectra,
-    "table_fit": TableFit,
-    "windows": Windows,
-}
+from pca_accessor.results.records import RECORDS
 
 
 @lru_cache(maxsize=64)
@@ -66,6 +36,7 @@ class Result(Of[Data], ABC):
 
     #: The members that `to_excel` writes, besides the summary.
     _exported: ClassVar[tuple[str, ...]]
+    _scores_name: ClassVar[str] = "scores"
 
     def __init_subclass__(cls, saved_as: str | None = None) -> None:
         super().__init_subclass__()
@@ -166,6 +137,12 @@ class Result(Of[Data], ABC):
         ----------
         path : str or path
             Replaced only once the new file is complete. `pca_accessor.load` reads it.
+
+        Examples
+        --------
+        >>> datasets.banknotes().pca.fit(2).save("notes.pca")
+        >>> pca_accessor.load("notes.pca").scores.shape
+        (200, 2)
         """
         saved = replace(self._self_contained(), _layout=self._layout.in_memory())
         write_archive(path, saved, RECORDS)
@@ -177,14 +154,15 @@ class Result(Of[Data], ABC):
         ----------
         path : str or path
             The .xlsx file. Labels are written as text, never as formulas.
+
+        Examples
+        --------
+        >>> datasets.banknotes().pca.fit(2).to_excel("notes.xlsx")
         """
         write_workbook(path, self._flat._tables())
 
-    def validated(self) -> Self:
-        """Return the result, or raise if its arrays and labels do not fit together.
-
-        :meta private:
-        """
+    def _validated(self) -> Self:
+        """Return the result, or raise if its arrays and labels do not fit together."""
         shapes = self._scores.shape[1], self._model.count, self._model.vectors.shape[-1]
         if set(shapes) != {len(self._names)}:
             raise ValueError("The numbers of components differ.")
@@ -211,6 +189,11 @@ class Result(Of[Data], ABC):
     def _self_contained(self) -> Self:
         return self
 
+    def _by_variable(self, values: Array, name: str, units: bool = False) -> Labelled:
+        """Label variables-by-components values, with NaN for the variables that sit out."""
+        shown = np.where(self._model.ever_active[:, None], values, np.nan)
+        return self._layout.label(shown, [VARIABLES, self._names], name, units)
+
     def _position(self, name: Hashable) -> int:
         return locate_label(self._names, name, "components")
 
@@ -219,11 +202,11 @@ class Result(Of[Data], ABC):
         scores = self._scores
         if isinstance(scores, np.ndarray) and scores.size > 2**14:
             return self._layout.hand_out(self._kept_scores)
-        return self._layout.label(scores.copy(), [ROWS, self._names], "scores")
+        return self._layout.label(scores.copy(), [ROWS, self._names], self._scores_name)
 
     @cached_property
     def _kept_scores(self) -> Labelled:
-        return self._layout.label(self._scores, [ROWS, self._names], "scores")
+        return self._layout.label(self._scores, [ROWS, self._names], self._scores_name)
 
     def __repr__(self) -> str:
         return self._report().text()

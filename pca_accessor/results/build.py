@@ -8,23 +8,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pca_accessor.blocks.arrays import Array
-from pca_accessor.blocks.checks import ends_in_totals
-from pca_accessor.blocks.errors import GroupError, warn
-from pca_accessor.blocks.matrix import InMemory
+from pca_accessor.blocks.errors import GroupError
 from pca_accessor.fitting import common
 from pca_accessor.fitting.batch import Batch
 from pca_accessor.fitting.groups import fit_groups
-from pca_accessor.fitting.model import Model
 from pca_accessor.fitting.options import Options
 from pca_accessor.fitting.projection import holding
 from pca_accessor.fitting.rolling import RollingFit
-from pca_accessor.fitting.summing import gappiest, sum_rows
 from pca_accessor.fitting.table import TableFit
 from pca_accessor.labels import inputs
 from pca_accessor.labels.layout import Layout, Table, listing
 from pca_accessor.labels.weights import variable_weights
-from pca_accessor.linalg.sums import DiagonalSums
+from pca_accessor.results import checks
 from pca_accessor.results.base import component_names
 from pca_accessor.results.common import CommonPCAResult
 from pca_accessor.results.grouped import GroupedPCAResult
@@ -48,12 +43,12 @@ class Request:
         options = self._options_for(table.layout)
         with table.computing() as matrix:
             fit = TableFit.of(matrix, options)
-        _refuse_totals(table, fit)
+        checks.refuse_totals(table, fit)
         assert fit.spectra.moments is not None
         moments = fit.spectra.moments
         if options.missing == "listwise":
-            _warn_of_lost_rows(table.layout, moments.n_obs, moments.n_rows, moments.gaps)
-        _warn_of_negative(fit.model, options)
+            checks.warn_of_lost_rows(table.layout, moments.n_obs, moments.n_rows, moments.gaps)
+        checks.warn_of_negative(fit.model, options)
         return PCAResult(table.layout, component_names("PC", fit.model.count), fit)
 
     def groups(self, grouped: Any) -> GroupedPCAResult[Any]:
@@ -64,7 +59,7 @@ class Request:
             batch = fit_groups(matrix, groups.codes, len(groups.labels), options)
             scores = batch.scores(matrix, groups.codes)
             source = holding(matrix, batch.models)
-        _warn_of_groups(table, groups, batch.models, options)
+        checks.warn_of_groups(table, groups, batch.models, options)
         names = component_names("PC", batch.models.count)
         return GroupedPCAResult(
             table.layout, names, groups, options, scores, batch, source, matrix.weights
@@ -76,7 +71,7 @@ class Request:
             count = len(groups.labels)
             fit = common.fit_common(table.matrix, groups.codes, count, options, stepwise, n_common)
             scores = Batch.of(fit.models).scores(table.matrix, groups.codes)
-        _warn_of_groups(table, groups, fit.models, options)
+        checks.warn_of_groups(table, groups, fit.models, options)
         names = component_names("CPC", fit.models.count)
         return CommonPCAResult(table.layout, names, groups, options, scores, fit)
 
@@ -95,7 +90,7 @@ class Request:
         options = self._options_for(layout)
         with given.table.computing() as matrix:
             fit = RollingFit.of(matrix, given.windows, options, given.step, lag)
-        _warn_of_negative(fit.batch.models, options)
+        checks.warn_of_negative(fit.batch.models, options)
         if given.step > 1:
             layout = whole.take_rows(np.arange(0, matrix.shape[0], given.step))
         names = component_names("PC", fit.batch.models.count)
@@ -124,43 +119,3 @@ class Request:
         except GroupError as error:
             named = f"the group {listing(groups.labels[error.groups])}"
             raise ValueError(str(error).replace("{groups}", named)) from None
-
-
-def _refuse_totals(table: Table, fit: TableFit) -> None:
-    """Raise if a spreadsheet's totals row was fitted, which shows as a dominant last score."""
-    matrix, model = table.matrix, fit.model
-    if not isinstance(matrix, InMemory) or matrix.weights is not None or model.n_obs < 5:
-        return
-    dominant = 8 * fit.scores[-1, 0] ** 2 > model.n_obs * model.values[0]
-    if dominant and model.active.sum() > 1 and ends_in_totals(matrix, model.active):
-        raise ValueError(
-            f"The last row, {table.layout.name_row(matrix.shape[0] - 1)}, is the total of the "
-            "others, and would dominate the fit. Drop it with df.iloc[:-1]. If it is a real "
-            "observation, move it from the end."
-        )
-
-
-def _warn_of_lost_rows(layout: Layout, n_obs: Array, n_rows: Array, gaps: Array) -> None:
-    if 2 * n_obs < n_rows:
-        warn(
-            f"{n_rows - n_obs:,.0f} of {n_rows:,.0f} rows have gaps and were left out. The most "
-            f"gaps are in {layout.name_variables(gappiest(gaps, n_rows))}. Drop those, or pass "
-            "missing='pairwise' or missing='impute'."
-        )
-
-
-def _warn_of_groups(table: Table, groups: inputs.Groups, models: Model, options: Options) -> None:
-    _warn_of_negative(models, options)
-    if options.missing == "listwise" and 2 * models.n_obs.sum() < groups.sizes.sum():
-        matrix = table.matrix.take_rows(np.flatnonzero(groups.codes >= 0))
-        sums = sum_rows(matrix, DiagonalSums)
-        _warn_of_lost_rows(table.layout, models.n_obs.sum(), sums.n_rows, sums.gaps)
-
-
-def _warn_of_negative(model: Model, options: Options) -> None:
-    if options.missing == "pairwise" and (model.values < 0).any():
-        warn(
-            f"A pairwise matrix has a negative eigenvalue, {np.nanmin(model.values):.3g}, because "
-            "its entries come from different rows. That component's loadings and scores are set "
-            "to zero. Keep fewer components, or pass missing='impute'."
-        )

@@ -30,7 +30,7 @@ class ByGroup(Result[Data]):
 
     @property
     @abstractmethod
-    def _models(self) -> Batch:
+    def _as_batch(self) -> Batch:
         """The groups' models."""
 
     @table
@@ -68,6 +68,13 @@ class ByGroup(Result[Data]):
         ----------
         new : groupby
             Such as ``new.groupby("species")``. Each of its groups must have been fitted.
+
+        Examples
+        --------
+        >>> notes = datasets.banknotes()
+        >>> result = notes.groupby("status", observed=True).pca.fit(2)
+        >>> result.transform(notes.tail().groupby("status", observed=True)).shape
+        (5, 2)
         """
         table, groups = match_groups(self._layout, new, self._model.ever_active)
         groups = groups.observed()
@@ -79,7 +86,7 @@ class ByGroup(Result[Data]):
                 "has no mean or model. Drop its rows, or fit again with them."
             )
         with table.computing() as matrix:
-            scores = self._models.scores(matrix, np.append(known, -1)[groups.codes])
+            scores = self._as_batch.scores(matrix, np.append(known, -1)[groups.codes])
         return table.layout.label(scores, [ROWS, self._names], "scores")
 
     def _by_group(self, values: Any, name: str) -> Any:
@@ -87,14 +94,14 @@ class ByGroup(Result[Data]):
 
     @property
     def _model(self) -> Model:
-        return self._models.models
+        return self._as_batch.models
 
     @property
     def _scores(self) -> MaybeLazy:
         return self._score_values
 
     def _facts(self) -> dict[str, str]:
-        labels, used = (self._groups.labels, int(self._model.n_obs[self._models.fitted].sum()))
+        labels, used = (self._groups.labels, int(self._model.n_obs[self._as_batch.fitted].sum()))
         keys = [name for name in labels.names if name is not None]
         why = "gaps or no fitted group"
         return {

@@ -18,8 +18,9 @@ from pca_accessor.results.base import component_names
 from pca_accessor.results.by_group import ByGroup
 from pca_accessor.results.kinds import Data, like_input, table
 from pca_accessor.results.plotting_batches import CommonPlots
+from pca_accessor.stats.parameters import common_parameters
 from pca_accessor.stats.sampling import common_vector_variances
-from pca_accessor.stats.tests import TestResult, common_parameters
+from pca_accessor.stats.tests import TestResult
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -146,11 +147,8 @@ class CommonPCAResult(ByGroup[Data], saved_as="CommonPCAResult"):
         bases, _, q = self._partial
         return component_names("PC", bases.shape[-1] - q, q + 1)
 
-    def _by_variable(self, values: Array, name: str) -> Any:
-        return self._layout.label(self._model[0].shown(values), [VARIABLES, self._names], name)
-
     @property
-    def _models(self) -> Batch:
+    def _as_batch(self) -> Batch:
         return Batch.of(self._fit.models)
 
     def _flipped(self, signs: Array) -> Self:
@@ -184,13 +182,22 @@ class CommonPCAResult(ByGroup[Data], saved_as="CommonPCAResult"):
             )
         scale = "standardized within groups" if self._options.standardize else "covariance matrices"
         loadings = first.shown(first.vectors)
+        notes = describe.variable_notes(self._layout, self._model, self._options)
+        if self._is_partial:
+            notes.append(
+                f"These fit best, and hold {self._model.pooled_ratio.sum():.1%} of the variance. "
+                "Each group's other components are in specific_loadings."
+            )
         return Report(
             f"Common principal components ({method}, {scale}): " + describe.components(first.count),
             facts,
             [
-                describe.groups_grid(self._model, self._groups.labels, self._names, shares=False),
-                describe.loadings_grid(self._layout, loadings, self._names, "Common loadings"),
+                describe.groups_excerpt(
+                    self._model, self._groups.labels, self._names, shares=False
+                ),
+                describe.loadings_excerpt(self._layout, loadings, self._names, "Common loadings"),
             ],
+            notes,
         )
 
 

@@ -10,7 +10,7 @@ from pca_accessor.fitting.model import Model
 from pca_accessor.fitting.options import Options
 from pca_accessor.labels.grid import GridLayout
 from pca_accessor.labels.layout import Layout
-from pca_accessor.report.display import MOST_COLUMNS, MOST_ROWS, Grid, counted, shorten
+from pca_accessor.report.display import MOST_COLUMNS, MOST_ROWS, Excerpt, counted, shorten
 from pca_accessor.stats.sampling import undetermined
 
 _DOMINANT = 0.95
@@ -63,20 +63,34 @@ def names(labels: Sequence[Hashable] | pd.Index) -> str:
     return ", ".join(map(shorten, labels[:6])) + more
 
 
-def spectrum_notes(layout: Layout, model: Model, options: Options, labels: pd.Index) -> list[str]:
-    """Point out what a reader of one model's tables could miss."""
-    notes = []
-    variances = np.square(model.multiplier * model.deviation)
-    share = variances.max() / model.total
+def variable_notes(layout: Layout, model: Model, options: Options) -> list[str]:
+    """Point out variables that dominate or look like a counter, in one model or a batch."""
+    notes, every = [], model.variances.reshape(-1, model.mean.shape[-1])
+    variances = model.n_obs.reshape(-1) @ every
+    share = variances.max() / variances.sum()
     if not options.standardize and share > _DOMINANT and np.count_nonzero(variances) > 1:
-        (top,) = layout.variable_labels(variances.argmax(keepdims=True))
+        (top,) = layout.variable_labels(np.atleast_1d(variances.argmax()))
         notes.append(
             f"{shorten(top)} alone holds {min(share, 0.999):.1%} of the variance, so it dominates "
             "the fit. If the variables' units differ, pass standardize=True."
         )
+    if model.mean.ndim == 1 and (n := float(model.n_obs)) >= 20:
+        counter = np.sqrt(n * (n * n - 1) / 12 / (n - options.ddof))
+        (counters,) = np.isclose(model.deviation, counter, rtol=1e-12, atol=0).nonzero()
+        if len(counters) == 1 < len(variances):  # Several would be ranks.
+            notes.append(
+                f"{names(layout.variable_labels(counters))} counts the rows. If it is an "
+                "identifier or a year, move it to the index."
+            )
+    return notes
+
+
+def spectrum_notes(model: Model, following: float, labels: pd.Index) -> list[str]:
+    """Point out vectors that mean little. `following` is the next eigenvalue, or NaN."""
+    notes = []
     if (negative := model.values < 0).any():
         notes.append(f"Negative eigenvalue, with loadings set to zero: {names(labels[negative])}.")
-    if (loose := undetermined(model.values) & ~negative).any():
+    if (loose := undetermined(np.append(model.values, following))[:-1] & ~negative).any():
         notes.append(
             f"Tied or zero eigenvalues define only a subspace, so the loadings of "
             f"{names(labels[loose])} are not unique."
@@ -84,15 +98,15 @@ def spectrum_notes(layout: Layout, model: Model, options: Options, labels: pd.In
     return notes
 
 
-def variance_grid(summary: pd.DataFrame, caption: str = "Variance") -> Grid:
+def variance_excerpt(summary: pd.DataFrame, caption: str = "Variance") -> Excerpt:
     """Show the head of a summary."""
     head = summary.iloc[:MOST_ROWS]
     caption += _part(len(head), len(summary), "first")
     formats = ["number", "share", "share"]
-    return Grid(caption, list(head.index), list(head.columns), head.to_numpy(), formats)
+    return Excerpt(caption, list(head.index), list(head.columns), head.to_numpy(), formats)
 
 
-def loadings_grid(layout: Layout, loadings: Array, labels: pd.Index, caption: str) -> Grid:
+def loadings_excerpt(layout: Layout, loadings: Array, labels: pd.Index, caption: str) -> Excerpt:
     """Show all loadings, or those of the variables that load most."""
     loadings = loadings[:, :MOST_COLUMNS]
     rows = np.arange(len(loadings))
@@ -103,17 +117,17 @@ def loadings_grid(layout: Layout, loadings: Array, labels: pd.Index, caption: st
         rows = np.sort(pd.unique(top.ravel())[:MOST_ROWS])
     caption += _part(len(rows), len(loadings), "largest")
     columns = list(labels[:MOST_COLUMNS])
-    return Grid(
+    return Excerpt(
         caption, layout.variable_labels(rows), columns, loadings[rows], ["loading"] * len(columns)
     )
 
 
-def groups_grid(models: Model, groups: pd.Index, labels: pd.Index, shares: bool) -> Grid:
+def groups_excerpt(models: Model, groups: pd.Index, labels: pd.Index, shares: bool) -> Excerpt:
     """Show the first groups' sizes, and their eigenvalues or shares of variance."""
     head = models[:MOST_ROWS]
     values = (head.ratio if shares else head.values)[:, :MOST_COLUMNS]
     caption = "Explained variance" if shares else "Eigenvalues"
-    return Grid(
+    return Excerpt(
         f"{caption} by group{_part(len(values), len(groups), 'first')}",
         list(groups[:MOST_ROWS]),
         ["rows", *labels[:MOST_COLUMNS]],

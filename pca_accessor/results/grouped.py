@@ -121,7 +121,7 @@ class GroupedPCAResult(ByGroup[Data], saved_as="GroupedPCAResult"):
         return int(self._batch.fitted.sum())
 
     @property
-    def _models(self) -> Batch:
+    def _as_batch(self) -> Batch:
         return self._batch
 
     def _flipped(self, signs: Array) -> Self:
@@ -139,9 +139,10 @@ class GroupedPCAResult(ByGroup[Data], saved_as="GroupedPCAResult"):
             + describe.components(self._model.count),
             facts,
             [
-                describe.groups_grid(self._model, labels, self._names, shares=True),
-                describe.loadings_grid(
+                describe.groups_excerpt(self._model, labels, self._names, shares=True),
+                describe.loadings_excerpt(
                     self._layout, first, labels, f"Loadings on {self._names[0]}"
                 ),
             ],
+            describe.variable_notes(self._layout, self._model, self._options),
         )

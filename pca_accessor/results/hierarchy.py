@@ -5,7 +5,8 @@ import pandas as pd
 
 from pca_accessor.blocks.parallel import with_progress
 from pca_accessor.linalg.common import Covariances
-from pca_accessor.stats.tests import ASSUMPTION, chi_square_pvalue, hierarchy_parameters
+from pca_accessor.stats.parameters import hierarchy_parameters
+from pca_accessor.stats.tests import ASSUMPTION, chi_square_pvalue
 
 
 def hierarchy_table(matrices: Covariances) -> pd.DataFrame:

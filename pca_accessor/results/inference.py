@@ -13,10 +13,12 @@ from pca_accessor.blocks.memory import require_memory
 from pca_accessor.fitting.bootstrap import Resamples, bootstrap
 from pca_accessor.fitting.model import Model
 from pca_accessor.fitting.options import check_choice, check_count, check_fraction
-from pca_accessor.labels.layout import VARIABLES, Axis, locate_label
+from pca_accessor.labels.layout import VARIABLES, locate_label
 from pca_accessor.linalg.spectrum import count_explaining
+from pca_accessor.results.hints import Namespace
 from pca_accessor.results.kinds import Data, Of
-from pca_accessor.stats import retention, sampling, tests
+from pca_accessor.stats import adequacy, retention, sampling, tests
+from pca_accessor.stats.resampling import basic_interval
 from pca_accessor.stats.tests import ASSUMPTION, TestResult
 
 if TYPE_CHECKING:
@@ -40,7 +42,7 @@ class KMO:
     per_variable: Any
 
 
-class Inference(Of[Data]):
+class Inference(Namespace, Of[Data]):
     """Tests, intervals and standard errors, from `PCAResult.inference`.
 
     ``method="normal"`` is large-sample theory for independent normal rows. It warns
@@ -82,11 +84,17 @@ class Inference(Of[Data]):
         -------
         DataFrame
             `statistic`, `df` and `pvalue`, indexed by `k`.
+
+        Examples
+        --------
+        >>> datasets.banknotes().pca.fit().inference.bartlett().df.tolist()
+        [20, 14, 9, 5, 2]
         """
         self._require_covariance("Bartlett's test", "Use sphericity()")
-        self._require_full_rank("Bartlett's test", self._spectra.n_variables)
+        p = int(np.count_nonzero(self._model.multiplier))
+        self._require_full_rank("Bartlett's test", p)
         self._assume_normal()
-        statistic, df = tests.bartlett(self._spectra.values, self._n, small_sample)
+        statistic, df = tests.bartlett(self._spectra.values[:p], self._n, small_sample)
         pvalue = tests.chi_square_pvalue(statistic, df)
         columns = {"statistic": statistic, "df": df, "pvalue": pvalue}
         return _assuming_normal(pd.DataFrame(columns).rename_axis("k"))
@@ -101,7 +109,7 @@ class Inference(Of[Data]):
         """Return the Kaiser-Meyer-Olkin measure, overall and for each variable."""
         values, vectors, varying = self._correlations("KMO")
         per_variable = np.full(len(varying), np.nan)
-        overall, per_variable[varying] = tests.kaiser_meyer_olkin(values, vectors)
+        overall, per_variable[varying] = adequacy.kaiser_meyer_olkin(values, vectors)
         return KMO(overall, self._layout.label(per_variable, [VARIABLES], "kmo"))
 
     def eigenvalue_intervals(
@@ -118,13 +126,16 @@ class Inference(Of[Data]):
         Parameters
         ----------
         confidence_level : float
+            The chance that an interval holds the true value.
         method, n_resamples, block, rng
             See `Inference`.
         """
         check_fraction("confidence_level", confidence_level)
         values = self._model.values
         if resamples := self._resample(method, n_resamples, block, rng):
-            return self._percentiles(values, resamples.values, confidence_level)
+            return self._intervals(
+                values, *basic_interval(values, resamples.values, confidence_level)
+            )
         relative = np.full(len(values), 2.0)
         if self._fit.options.standardize:
             variances = self._eigenvalue_covariance(self._model).diagonal()
@@ -147,13 +158,15 @@ class Inference(Of[Data]):
         Parameters
         ----------
         confidence_level : float
+            The chance that an interval holds the true value.
         method, n_resamples, block, rng
             See `Inference`.
         """
         check_fraction("confidence_level", confidence_level)
         shares = self._model.ratio.cumsum()
         if resamples := self._resample(method, n_resamples, block, rng):
-            return self._percentiles(shares, resamples.proportions, confidence_level)
+            bounds = basic_interval(shares, resamples.proportions, confidence_level, shares=True)
+            return self._intervals(shares, *bounds)
         half = self._half_widths(self._proportion_variances(len(shares)), confidence_level)
         low, high = np.clip([shares - half, shares + half], 0, 1)
         return _assuming_normal(self._intervals(shares, low, high))
@@ -166,6 +179,7 @@ class Inference(Of[Data]):
         n_components : int
             May be more than were kept, but must leave some variance over.
         proportion : float
+            The share under the null hypothesis.
         """
         check_fraction("proportion", proportion)
         if self._spectra.rank < 2:
@@ -193,6 +207,12 @@ class Inference(Of[Data]):
         ----------
         method, n_resamples, block, rng
             See `Inference`. A correlation fit needs ``method="bootstrap"``.
+
+        Examples
+        --------
+        >>> inference = datasets.penguins().pca.fit(2, standardize=True).inference
+        >>> inference.loading_standard_errors(method="bootstrap", rng=0).shape
+        (4, 2)
         """
         if method == "normal":
             self._require_covariance("The normal theory of loadings", "Use method='bootstrap'")
@@ -202,8 +222,7 @@ class Inference(Of[Data]):
         else:
             vectors, mixing = self._mixing()
             errors = np.sqrt(vectors**2 @ mixing)
-        axes: list[Axis] = [VARIABLES, self._names]
-        labelled: Data = self._layout.label(self._model.shown(errors), axes, "standard_errors")
+        labelled: Data = self._result._by_variable(errors, "standard_errors")
         labelled.attrs["assumes"] = ASSUMPTION if method == "normal" else "Bootstrap."
         return labelled
 
@@ -215,7 +234,9 @@ class Inference(Of[Data]):
         a, b : label
             The components whose variables are the table's rows and its columns.
         """
-        self._require_covariance("The normal theory of loadings", "Bootstrap their errors")
+        self._require_covariance(
+            "The normal theory of loadings", "Use loading_standard_errors(method='bootstrap')"
+        )
         j, k = (locate_label(self._names, name, "components") for name in (a, b))
         p, own = len(self._model.mean), self._model.shown(self._model.vectors)
         require_memory(2 * p * p, f"A {p:,} x {p:,} table", "Use loading_standard_errors().")
@@ -237,6 +258,11 @@ class Inference(Of[Data]):
         DataFrame
             Each `eigenvalue`, its sampling `error`, and whether it is `separated`: further
             than that error from both neighbours.
+
+        Examples
+        --------
+        >>> datasets.banknotes().pca.fit(2).inference.north().separated.tolist()
+        [True, True]
         """
         self._assume_normal()
         values = self._model.values
@@ -254,10 +280,19 @@ class Inference(Of[Data]):
         Series
             By rule: `kaiser`, `broken_stick`, `parallel_analysis`, `bartlett` (for a
             full-rank covariance fit) and `90%_variance`.
+
+        Examples
+        --------
+        >>> int(datasets.banknotes().pca.fit().inference.suggest_components()["kaiser"])
+        2
         """
+        if self._fit.imputed:
+            raise ValueError(
+                "Imputed values follow the kept components, so every rule would confirm their "
+                "number. Choose it from a fit with missing='pairwise'."
+            )
         model, values = self._model, self._spectra.values
-        variances = np.square(model.multiplier * model.deviation)
-        variances = variances[variances > 0]
+        variances = model.variances[model.variances > 0]
         counted = values[: len(variances)]
         dof = max(round(self._n) - 1, 1)
         counts = {
@@ -266,7 +301,7 @@ class Inference(Of[Data]):
             "parallel_analysis": retention.parallel_analysis(counted, variances, dof),
         }
         fixed_scale = not self._fit.options.standardize and self._fit.options.balance is None
-        if fixed_scale and not self._fit.imputed and 1 < len(values) < self._n and values[-1] > 0:
+        if fixed_scale and 1 < len(values) < self._n and values[-1] > 0:
             pvalues = tests.chi_square_pvalue(*tests.bartlett(values, self._n, False))
             counts["bartlett"] = retention.leading_true(pvalues < 0.05)
         counts["90%_variance"] = int(count_explaining(0.9, values, model.total))
@@ -307,7 +342,7 @@ class Inference(Of[Data]):
         weight, second, fourth = self._fit.score_powers
         varies = second > 0
         excess = weight[varies] * fourth[varies] / second[varies] ** 2 - 3
-        return bool(varies.any()) and tests.has_heavy_tails(excess, self._n)
+        return bool(varies.any()) and adequacy.has_heavy_tails(excess, self._n)
 
     def _require_covariance(self, what: str, way_out: str) -> None:
         options = self._fit.options
@@ -329,7 +364,7 @@ class Inference(Of[Data]):
 
     def _correlations(self, what: str) -> tuple[Array, Array, Array]:
         """Return the spectrum of the varying variables' correlations, and their mask."""
-        varying = self._model.multiplier * self._model.deviation > 0
+        varying = self._model.variances > 0
         p = int(varying.sum())
         self._require_full_rank(what, p)
         unit = self._spectra.unit(vectors=True)
@@ -337,10 +372,9 @@ class Inference(Of[Data]):
 
     def _eigenvalue_covariance(self, model: Model) -> Array:
         unit = self._spectra.unit(vectors=True)
-        weights = np.square(model.multiplier * model.deviation)
         root = unit.vectors * unit.score_deviations
         return sampling.correlation_eigenvalue_covariance(
-            model.values, model.vectors, weights, root
+            model.values, model.vectors, model.variances, root
         )
 
     def _proportion_variances(self, count: int) -> Array:
@@ -361,10 +395,6 @@ class Inference(Of[Data]):
     def _half_widths(self, variances: Array, confidence_level: float) -> Array:
         quantile = sampling.normal_quantile(confidence_level)
         return np.asarray(quantile * np.sqrt(variances / (self._n - 1)))
-
-    def _percentiles(self, estimate: Array, draws: Array, confidence_level: float) -> pd.DataFrame:
-        tail = (1 - confidence_level) / 2
-        return self._intervals(estimate, *np.quantile(draws, [tail, 1 - tail], axis=0))
 
     def _intervals(self, estimate: Array, low: Array, high: Array) -> pd.DataFrame:
         return pd.DataFrame({"estimate": estimate, "low": low, "high": high}, self._names.view())

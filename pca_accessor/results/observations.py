@@ -16,6 +16,7 @@ from pca_accessor.fitting.model import Model
 from pca_accessor.fitting.options import check_choice, check_fraction
 from pca_accessor.labels.layout import ROWS, VARIABLES, Table
 from pca_accessor.linalg.moments import ROUNDING
+from pca_accessor.results.hints import Namespace
 from pca_accessor.results.kinds import Data, Of, column, like_input, table
 from pca_accessor.stats.limits import shared_alpha, spe_limit, squared_distance_limit
 
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from pca_accessor.results.pca import PCAResult
 
 
-class Observations(Of[Data]):
+class Observations(Namespace, Of[Data]):
     """Diagnostics for each row, from `PCAResult.observations` or `PCAResult.diagnose`.
 
     A row with gaps has NaN, and a missing outlier flag.
@@ -86,6 +87,7 @@ class Observations(Of[Data]):
         Parameters
         ----------
         alpha : float
+            The share of clean, normal rows beyond the limit.
         method : {"exact", "f"}
             "exact" uses the beta distribution for fitted rows and F for new ones. "f" is
             ``sqrt(r * F(r, n - r - 1))`` for rank r.
@@ -97,6 +99,11 @@ class Observations(Of[Data]):
         """
         check_fraction("alpha", alpha)
         check_choice("method", method, ("exact", "f"))
+        if self._new and self._fit.imputed:
+            raise ValueError(
+                "Imputed values hide some of the variance, so this limit would flag too many "
+                "new rows. Use outliers(), or fit with missing='listwise'."
+            )
         return math.sqrt(self._limit(alpha, self._fit.spectra.rank, self._new, method == "exact"))
 
     def outliers(self, alpha: float = 0.05) -> pd.DataFrame:
@@ -111,7 +118,9 @@ class Observations(Of[Data]):
         -------
         DataFrame
             `t2`, `t2_limit`, `spe`, `spe_limit` and the nullable `is_outlier`. Where
-            nothing is discarded there is no SPE limit, and T2 takes all of `alpha`.
+            nothing is discarded there is no SPE limit, and T2 takes all of `alpha`. With
+            all components of wide data the fitted rows have no limit at all, and so no
+            flags: call `PCAResult.keep` first.
         """
         check_fraction("alpha", alpha)
         weights = self._fit.weights
@@ -126,13 +135,13 @@ class Observations(Of[Data]):
         """Return the limits of T2 and of SPE."""
         fit, model = self._fit, self._fit.model
         count, off_model = int(np.count_nonzero(model.values > 0)), math.nan
-        if not fit.discards_nothing:
-            alpha = shared_alpha(alpha)
+        if fit.has_spe_limit(new):
+            alpha = alpha if fit.discards_nothing else shared_alpha(alpha)
             relative = spe_limit(
                 alpha, fit.spe_distribution(new), float(model.n_effective), new=new
             )
             off_model = relative * float(model.total)
-        elif new and count < min(model.active.sum(), model.n_obs - 1):
+        elif new and count < model.active.sum():
             # The fitted rows obey an exact relation, which only rounding may break.
             size = np.square(model.centre * model.multiplier).sum()
             off_model = float(1e-12 * model.total + (10 * ROUNDING) ** 2 * size)

@@ -1,14 +1,15 @@
 """The result of a principal component analysis of one table."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal, Self, overload
+from typing import TYPE_CHECKING, Any, Literal, Self, overload
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pca_accessor.blocks.arrays import Array, MaybeLazy, reciprocal
+from pca_accessor.blocks.arrays import Array, MaybeLazy, as_slice, reciprocal, take_rows
 from pca_accessor.blocks.wrap import matrix_of
 from pca_accessor.fitting import distances
 from pca_accessor.fitting.model import Model
@@ -19,11 +20,12 @@ from pca_accessor.labels.layout import ROWS, VARIABLES, Table
 from pca_accessor.report.display import Report
 from pca_accessor.results import describe
 from pca_accessor.results.base import Result
+from pca_accessor.results.hints import hint
 from pca_accessor.results.inference import Inference
 from pca_accessor.results.kinds import Data, column, like_input, per_variable, table
 from pca_accessor.results.observations import Observations
 from pca_accessor.results.plotting import PCAPlots
-from pca_accessor.results.rotated import RotatedPCAResult
+from pca_accessor.results.rotated import RotatedPCAResult, rotate
 from pca_accessor.results.variables import Variables
 
 
@@ -157,6 +159,12 @@ class PCAResult(Result[Data], saved_as="PCAResult"):
         ----------
         scores : DataFrame or DataArray
             Has every kept component, matched by label.
+
+        Examples
+        --------
+        >>> result = datasets.banknotes().pca.fit(2)
+        >>> float(result.inverse_transform(0 * result.scores).loc[1, "diagonal"].round(1))
+        140.5
         """
         return self._rebuild(self._layout.match_scores(scores, self._names))
 
@@ -178,13 +186,19 @@ class PCAResult(Result[Data], saved_as="PCAResult"):
         ----------
         new : DataFrame, Dataset or DataArray, optional
             New rows. The default is the fitted data.
+
+        Examples
+        --------
+        >>> datasets.banknotes().pca.fit(2).residuals().std().idxmax()
+        'length'
         """
         fit = self._fit
         table = Table(self._layout, fit.spectra.source()) if new is None else self._match(new)
         with table.computing() as matrix:
             scores = fit.project(matrix) if fit.spectra.imputer else None
             step = partial(distances.residuals, fit.model, scores, new is None)
-            left: Data = table.layout.label_data(matrix.map_rows(step, matrix.shape[1]))
+            values = matrix.map_rows(step, matrix.shape[1])
+        left: Data = table.layout.label_data(values, differences=True)
         return left
 
     def keep(self, n: int) -> Self:
@@ -194,6 +208,11 @@ class PCAResult(Result[Data], saved_as="PCAResult"):
         ----------
         n : int
             At most the number that this result has.
+
+        Examples
+        --------
+        >>> list(datasets.banknotes().pca.fit().keep(2).scores)
+        ['PC1', 'PC2']
         """
         check_count("n", n, 1, len(self._names))
         return replace(self, _names=self._names[:n], _fit=self._fit.keep(n))
@@ -220,13 +239,19 @@ class PCAResult(Result[Data], saved_as="PCAResult"):
         ozone      0.77
         """
         table, rows = self._layout.match_rows(other)
-        scores = np.asarray(self._scores) * reciprocal(self._model.score_deviations)
+        scores, unit = np.asarray(self._scores), reciprocal(self._model.score_deviations)
         weights = np.ones(len(scores)) if self._fit.weights is None else self._fit.weights
         weights = (np.asarray(weights) * ~np.isnan(scores[:, 0]))[rows] * (rows >= 0)
         if np.count_nonzero(weights) < 2:
-            raise ValueError("The other data shares no two row labels with the scored rows.")
+            raise ValueError(
+                "The other data shares no two row labels with the scored rows. Its first is "
+                f"{table.layout.name_row(0)}, and theirs {self._layout.name_row(0)}. Give both "
+                "the same labels."
+            )
         with table.computing() as matrix:
-            found = correlations(matrix, np.nan_to_num(scores[rows], copy=False), weights)
+            found = correlations(
+                matrix, take_rows(scores, as_slice(rows % len(scores))), unit, weights
+            )
         return table.layout.label(found, [VARIABLES, self._names], "correlations")
 
     def diagnose(self, new: Data) -> Observations[Data]:
@@ -254,8 +279,25 @@ class PCAResult(Result[Data], saved_as="PCAResult"):
         ----------
         method : {"varimax", "promax"}
             Varimax keeps the components uncorrelated; promax (power 4) does not.
+
+        Examples
+        --------
+        >>> list(datasets.banknotes().pca.fit(2, standardize=True).rotate().scaled_loadings)
+        ['RC1', 'RC2']
         """
-        return RotatedPCAResult.of(self._layout, self._fit, method)
+        return rotate(self._layout, self._fit, method)
+
+    if not TYPE_CHECKING:  # A type checker would take every name for a member.
+
+        def __getattr__(self, name: str) -> Any:
+            spaces = {
+                "variables": Variables,
+                "observations": Observations,
+                "inference": Inference,
+                "plot": PCAPlots,
+            }
+            where = hint(name, type(self), spaces)
+            raise AttributeError(f"'PCAResult' object has no attribute {name!r}.{where}")
 
     def _match(self, new: Any) -> Table:
         return self._layout.match(new, self._model.active)
@@ -264,10 +306,6 @@ class PCAResult(Result[Data], saved_as="PCAResult"):
         step = partial(distances.reconstruction, self._model)
         data: Data = scores.layout.label_data(scores.matrix.map_rows(step, len(self._model.mean)))
         return data
-
-    def _by_variable(self, values: Array, name: str, units: bool = False) -> Any:
-        shown = self._model.shown(values)
-        return self._layout.label(shown, [VARIABLES, self._names], name, units)
 
     @property
     def _model(self) -> Model:
@@ -287,6 +325,8 @@ class PCAResult(Result[Data], saved_as="PCAResult"):
         variables: Any = self.variables
         names = ("correlations", "cos2", "contributions", "communalities")
         own = {f"variable_{name}": pd.DataFrame(getattr(variables, name)) for name in names}
+        with suppress(ValueError):  # The data may be gone.
+            own["outliers"] = self.observations.outliers()
         return super()._tables() | own
 
     def _report(self) -> Report:
@@ -298,8 +338,11 @@ class PCAResult(Result[Data], saved_as="PCAResult"):
             + describe.components(model.count),
             {"Rows": rows, **describe.variable_facts(layout, model, self.excluded)},
             [
-                describe.variance_grid(self.summary()),
-                describe.loadings_grid(layout, model.shown(model.vectors), self._names, "Loadings"),
+                describe.variance_excerpt(self.summary()),
+                describe.loadings_excerpt(
+                    layout, model.shown(model.vectors), self._names, "Loadings"
+                ),
             ],
-            describe.spectrum_notes(layout, model, options, self._names),
+            describe.variable_notes(layout, model, options)
+            + describe.spectrum_notes(model, self._fit.spectra.after(model.count), self._names),
         )

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from pca_accessor.blocks.arrays import Array
-from pca_accessor.fitting.options import check_choice
+from pca_accessor.fitting.options import check_choice, is_count
 from pca_accessor.labels.layout import VARIABLES
 from pca_accessor.report.display import shorten
+from pca_accessor.results.hints import Namespace
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -23,11 +24,11 @@ Components: TypeAlias = Hashable | Sequence[Hashable] | None
 Kind: TypeAlias = Literal["bar", "line"] | None
 
 
-class Plots:
+class Plots(Namespace):
     """What all plot namespaces share. matplotlib is imported on the first call."""
 
-    def __init__(self, result: "Result[Any]", ratio: Array) -> None:
-        self._result, self._ratio = result, ratio
+    def __init__(self, result: "Result[Any]", ratio: Array, loading: str = "Loading") -> None:
+        self._result, self._ratio, self._loading = result, ratio, loading
         self._layout, self._names = result._layout, result._names
 
     @property
@@ -47,8 +48,8 @@ class Plots:
         wanted: Any = components if several else [components]
         numbers = range(1, len(self._names) + 1)
         return [
-            each - 1
-            if type(each) is int and each in numbers and each not in self._names
+            int(each) - 1
+            if is_count(each) and each in numbers and each not in self._names
             else self._result._position(each)
             for each in wanted
         ]
@@ -69,12 +70,19 @@ class Plots:
         return None if color is None else self._layout.row_values(color)
 
     def _scatter(
-        self, ax: "Axes", pair: tuple[int, int], colours: Any, ellipses: bool, key: bool = True
+        self,
+        ax: "Axes",
+        pair: tuple[int, int],
+        colours: Any,
+        ellipses: bool,
+        key: bool = True,
+        names: pd.Index | None = None,
     ) -> None:
         xy = self._columns(self._result._scores, pair)
         if pair[1] < 0:
             xy[:, 1] = np.arange(len(xy))
         self._draw.points.scatter(ax, xy, colours, ellipses and pair[1] >= 0, key)
+        self._draw.points.name_outermost(ax, xy, names)
         self._draw.canvas.zero_lines(ax, "xy" if pair[1] >= 0 else "x")
         self._draw.canvas.label_axes(ax, self._title(pair[0]), self._title(pair[1]) or "Row")
 
@@ -85,7 +93,21 @@ class Plots:
         draw.lines.series(own, self._layout.row_index[rows], scores, list(map(self._title, chosen)))
         draw.canvas.zero_lines(own, "y")
         draw.canvas.label_axes(own, y="Score")
+        self._note_unshown(own, components, chosen)
         return own
+
+    def _note_unshown(self, ax: "Axes", components: Components, chosen: list[int]) -> None:
+        if components is None and len(chosen) < len(self._names):
+            self._draw.canvas.footnote(
+                ax, f"first {len(chosen)} of {len(self._names):,} components"
+            )
+
+    def _row_names(self, labels: Any) -> pd.Index | None:
+        if labels is None or labels is False:
+            return None
+        return (
+            self._layout.row_index if labels is True else pd.Index(self._layout.row_values(labels))
+        )
 
     def _maps(self, ax: "Axes | None", vectors: Sequence[Array], titles: Sequence[str]) -> Any:
         """Draw a map of each vector in each field, or return None if there is no grid."""
@@ -98,7 +120,7 @@ class Plots:
         columns = 2 if len(maps) == len(vectors) else len(maps) // len(vectors)
         whole, panels = draw.canvas.panels(ax, len(maps), columns, 0.8, 0.6)
         for panel, (field, title) in zip(panels, maps, strict=False):
-            draw.profiles.field_map(panel, field, title)
+            draw.profiles.field_map(panel, field, title, self._loading)
         return whole
 
     def _loadings(
@@ -126,22 +148,48 @@ class Plots:
             titles = list(map(self._title, part))
             draw.profiles.profile(panel, index, loadings[:, part], titles, kind, bars)
             x = None if panel is panels[-1] else ""
-            draw.canvas.label_axes(panel, x, "Loading" if errors is None else "Loading \u00b1 SE")
+            draw.canvas.label_axes(panel, x, self._loading + " \u00b1 SE" * (errors is not None))
+        self._note_unshown(panels[0], components, chosen)
         return whole
 
 
 class ComponentPlots(Plots):
     """The plots of `PCAResult` and `RotatedPCAResult`.
 
-    Components are given by name, or by number from 1. With ``ax=``, a plot draws its main
-    panel there and returns that Axes. Otherwise it returns a new Axes, or the Figure if it
-    has several panels. ``color=`` is a column name or a Series, of groups or of numbers.
+    The methods share these arguments. Each returns its Axes, or the Figure if it has
+    several panels.
+
+    Parameters
+    ----------
+    x, y, components : label or int; for `components`, also a list
+        Components, by name or by number from 1.
+    color : label or Series
+        A column, or values matched to the rows: groups get a legend, and numbers a colour bar.
+    ellipses : bool
+        Draw, for each group, the ellipse that holds 95% of a normal sample.
+    labels : True, label or Series
+        Name the rows, or the outermost 30, by the index or by a column.
+    kind : {"bar", "line"}
+        By default, loadings are maps on a grid, bars if they are few, and else lines.
+    ax : Axes
+        Draw the main panel there.
+
+    Examples
+    --------
+    >>> result = datasets.banknotes().pca.fit(3)
+    >>> result.plot.scores(1, 3, color="status", labels=True).get_ylabel()
+    'PC3 (5.4%)'
     """
 
     def __init__(
-        self, result: "Result[Any]", ratio: Array, loadings: Array, correlations: Array
+        self,
+        result: "Result[Any]",
+        ratio: Array,
+        loadings: Array,
+        correlations: Array,
+        loading: str = "Loading",
     ) -> None:
-        super().__init__(result, ratio)
+        super().__init__(result, ratio, loading)
         self._vectors, self._correlations = loadings, result._model.shown(correlations)
 
     def __call__(self, *, color: Any = None, ellipses: bool = False) -> "Figure":
@@ -165,12 +213,14 @@ class ComponentPlots(Plots):
         *,
         color: Any = None,
         ellipses: bool = False,
+        labels: Any = None,
         ax: "Axes | None" = None,
     ) -> "Axes":
         """Draw the rows on two components. Each ellipse holds 95% of a normal group."""
         pair, colours = self._pair(x, y), self._colours(color)
+        names = self._row_names(labels)
         own: Axes = self._draw.canvas.axes(ax)
-        self._scatter(own, pair, colours, ellipses)
+        self._scatter(own, pair, colours, ellipses, names=names)
         return own
 
     def loadings(
@@ -186,10 +236,12 @@ class ComponentPlots(Plots):
         *,
         color: Any = None,
         ellipses: bool = False,
+        labels: Any = None,
         ax: "Axes | None" = None,
     ) -> "Axes":
         """Draw the scores, and the loadings as arrows of one common scale. Angles are true."""
         pair, colours, draw = self._pair(x, y), self._colours(color), self._draw
+        names = self._row_names(labels)
         own: Axes = draw.canvas.axes(ax, 1.1, 1.0)
         xy, tips = (self._columns(self._result._scores, pair), self._columns(self._vectors, pair))
         draw.points.scatter(own, xy, colours, ellipses)
@@ -197,6 +249,7 @@ class ComponentPlots(Plots):
         reach = np.nanquantile(lengths, 0.95) if np.nanmax(lengths, initial=0) > 0 else 1.0
         tips *= reach / max(np.nanmax(np.hypot(*tips.T)), 1e-300)
         draw.points.arrows(own, tips, self._layout.variable_labels, draw.canvas.ink(0.85))
+        draw.points.name_outermost(own, xy, names)
         own.set_aspect("equal", adjustable="datalim")
         draw.canvas.zero_lines(own)
         draw.canvas.label_axes(own, *map(self._title, pair))

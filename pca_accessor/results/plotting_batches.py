@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 import pandas as pd
 
-from pca_accessor.blocks.arrays import Array, reciprocal
-from pca_accessor.fitting.model import Model
+from pca_accessor.blocks.arrays import Array
 from pca_accessor.report.display import shorten
 from pca_accessor.results.plotting import Components, Kind, Plots
 
@@ -23,21 +22,14 @@ if TYPE_CHECKING:
 _MOST_LINES = 12
 
 
-def _pooled_ratio(models: Model) -> Array:
-    """Return each component's share of the variance, pooled over the members."""
-    sizes = models.n_obs[:, None] * ~np.isnan(models.values)
-    explained = np.nansum(sizes * models.values, axis=0)
-    return np.asarray(explained * reciprocal(np.nansum(sizes * models.total[:, None], axis=0)))
-
-
 class _ByGroupPlots(Plots, ABC):
     def __init__(self, result: "ByGroup[Any]") -> None:
-        super().__init__(result, _pooled_ratio(result._model))
+        super().__init__(result, result._model.pooled_ratio)
         self._groups, self._models = result._groups, result._model
         self._key = (
             ", ".join(str(name) for name in self._groups.labels.names if name is not None) or None
         )
-        (self._fitted,) = result._models.fitted.nonzero()
+        (self._fitted,) = result._as_batch.fitted.nonzero()
         largest = np.argsort(-self._models.n_obs[self._fitted], kind="stable")[:_MOST_LINES]
         self._shown = self._fitted[np.sort(largest)]
 
@@ -153,7 +145,7 @@ class RollingPlots(Plots):
     """
 
     def __init__(self, result: "RollingPCAResult[Any]") -> None:
-        super().__init__(result, _pooled_ratio(result._model))
+        super().__init__(result, result._model.pooled_ratio)
         self._rolling = result
 
     def __call__(self, *, group: Hashable = None) -> "Figure":

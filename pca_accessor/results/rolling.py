@@ -1,6 +1,7 @@
 """A PCA for each moving window."""
 
 from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -85,7 +86,7 @@ class RollingPCAResult(Result[Data], saved_as="RollingPCAResult"):
 
     def residuals(self) -> Data:
         """Return each row less its reconstruction by the model that scores it."""
-        left: Data = self._layout.label_data(self._fit.residuals())
+        left: Data = self._layout.label_data(self._fit.residuals(), differences=True)
         return left
 
     def summary(self) -> pd.DataFrame:
@@ -127,13 +128,20 @@ class RollingPCAResult(Result[Data], saved_as="RollingPCAResult"):
     def _flipped(self, signs: Array) -> Self:
         return replace(self, _fit=self._fit.flipped(signs))
 
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        own: Any = self
+        tables = super()._tables()
+        with suppress(ValueError):  # The data may be gone.
+            tables["residuals"] = own.residuals()
+        return tables
+
     def _report(self) -> Report:
         fit = self._fit
         (fitted,) = fit.by_row(fit.batch.fitted, False).nonzero()
         windows = f"{len(fitted):,} of {len(fit.own):,} fitted"
         if self._panel is not None:
             windows += f", in {counted(len(self._panel), 'group')}"
-        facts, grids = {"Windows": windows}, []
+        facts, excerpts, notes = {"Windows": windows}, [], []
         if len(fitted):
             sizes = self._model.n_obs[fit.own[fitted]]
             extremes = dict.fromkeys(f"{size:,}" for size in (sizes.min(), sizes.max()))
@@ -142,9 +150,10 @@ class RollingPCAResult(Result[Data], saved_as="RollingPCAResult"):
             at = f" at {shorten(self._layout.row_index[fitted[-1]])}"
             summary = describe.variance_table(last.values, last.ratio, self._names)
             loadings = last.shown(last.vectors)
-            grids = [
-                describe.variance_grid(summary, f"Variance{at}"),
-                describe.loadings_grid(self._layout, loadings, self._names, f"Loadings{at}"),
+            notes = describe.variable_notes(self._layout, last, fit.options)
+            excerpts = [
+                describe.variance_excerpt(summary, f"Variance{at}"),
+                describe.loadings_excerpt(self._layout, loadings, self._names, f"Loadings{at}"),
             ]
         facts["Scores"] = (
             f"from the window {counted(fit.lag, 'row')} earlier" if fit.lag else "in sample"
@@ -153,5 +162,6 @@ class RollingPCAResult(Result[Data], saved_as="RollingPCAResult"):
             f"Moving PCA of the {describe.matrix_name(fit.options)} matrix: "
             + describe.components(self._model.count),
             facts | describe.variable_facts(self._layout, self._model, self.excluded),
-            grids,
+            excerpts,
+            notes,
         )

@@ -1,7 +1,6 @@
 """Components rotated toward simple structure."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -11,10 +10,10 @@ from pca_accessor.blocks.arrays import Array, MaybeLazy
 from pca_accessor.fitting.model import Model
 from pca_accessor.fitting.options import check_choice
 from pca_accessor.fitting.table import TableFit
-from pca_accessor.labels.layout import ROWS, VARIABLES, Layout
+from pca_accessor.labels.layout import ROWS, Layout
 from pca_accessor.linalg.directions import conventional_signs
 from pca_accessor.linalg.rotation import promax, varimax
-from pca_accessor.report.display import Grid, Report
+from pca_accessor.report.display import Excerpt, Report
 from pca_accessor.results import describe
 from pca_accessor.results.base import Result, component_names
 from pca_accessor.results.kinds import Data, column, like_input, table
@@ -35,45 +34,19 @@ class RotatedPCAResult(Result[Data], saved_as="RotatedPCAResult"):
     [0.92, -0.15, 0.79, 0.79]
     """
 
+    #: The unrotated model, with the rotated scores.
     _fit: TableFit
     _method: str
     #: Takes the unrotated scaled loadings to the rotated ones.
     _rotation: Array
 
     _exported = ("scaled_loadings", "standardized_scores", "component_correlations")
-
-    @classmethod
-    def of(cls, layout: Layout, fit: TableFit, method: str) -> Self:
-        """Rotate the components of a fit.
-
-        :meta private:
-        """
-        check_choice("method", method, ("varimax", "promax"))
-        model = fit.model
-        if (model.values <= 0).any():
-            raise ValueError(
-                "A component without variance cannot be rotated. Call "
-                f"keep({np.count_nonzero(model.values > 0)}) first."
-            )
-        scaled = model.vectors * np.sqrt(model.values / model.values[0])
-        rotation = varimax(scaled) if method == "varimax" else promax(scaled)
-        if not np.linalg.cond(rotation) < _DEGENERATE:
-            raise ValueError(
-                "Promax makes these components all but identical, as it does when one variable "
-                "dominates. Fit with standardize=True, keep fewer, or use varimax."
-            )
-        shares = _variances(rotation, model.ratio)
-        # Equal shares go in the order of their leading variables.
-        order = np.lexsort((np.abs(scaled @ rotation).round(9).argmax(axis=0), -shares.round(10)))
-        rotation = rotation[:, order] * conventional_signs(scaled @ rotation[:, order])
-        own = fit.flipped(np.ones(model.count))
-        return cls(layout, component_names("RC", model.count), own, method, rotation)
+    _scores_name = "standardized_scores"
 
     @like_input
     def scaled_loadings(self) -> Any:
         """The rotated scaled loadings; after promax, the pattern matrix."""
-        shown = self._model.shown(self._directions)
-        return self._layout.label(shown, [VARIABLES, self._names], "scaled_loadings")
+        return self._by_variable(self._directions, "scaled_loadings")
 
     @table
     def standardized_scores(self) -> Any:
@@ -96,7 +69,9 @@ class RotatedPCAResult(Result[Data], saved_as="RotatedPCAResult"):
         """The plots. Call it for an overview, or one of its methods for a single plot."""
         model = self._model
         correlations = model.correlations @ np.linalg.inv(self._rotation).T
-        return ComponentPlots(self, self._ratio, model.shown(self._directions), correlations)
+        return ComponentPlots(
+            self, self._ratio, model.shown(self._directions), correlations, "Scaled loading"
+        )
 
     def summary(self) -> pd.DataFrame:
         """Return each component's variance (`eigenvalue`), `proportion` and `cumulative`."""
@@ -109,19 +84,21 @@ class RotatedPCAResult(Result[Data], saved_as="RotatedPCAResult"):
         ----------
         new : DataFrame, Dataset or DataArray
             Matched by label, as in `PCAResult.transform`.
+
+        Examples
+        --------
+        >>> notes = datasets.banknotes()
+        >>> list(notes.pca.fit(2).rotate().transform(notes.tail()))
+        ['RC1', 'RC2']
         """
         table = self._layout.match(new, self._model.active)
         with table.computing() as matrix:
-            scores = self._fit.project(matrix) @ self._score_weights
-        return table.layout.label(scores, [ROWS, self._names], "scores")
+            scores = self._fit.project(matrix) @ _score_weights(self._model, self._rotation)
+        return table.layout.label(scores, [ROWS, self._names], self._scores_name)
 
     @property
     def _ratio(self) -> Array:
         return np.asarray(_variances(self._rotation, self._model.values) / self._model.total)
-
-    @property
-    def _score_weights(self) -> Array:
-        return np.asarray(np.linalg.inv(self._rotation).T / self._model.score_deviations[:, None])
 
     @property
     def _directions(self) -> Array:
@@ -131,12 +108,13 @@ class RotatedPCAResult(Result[Data], saved_as="RotatedPCAResult"):
     def _model(self) -> Model:
         return self._fit.model
 
-    @cached_property
+    @property
     def _scores(self) -> MaybeLazy:
-        return self._fit.scores @ self._score_weights
+        return self._fit.scores
 
     def _flipped(self, signs: Array) -> Self:
-        return replace(self, _rotation=self._rotation * signs)
+        fit = replace(self._fit, scores=self._scores * signs)
+        return replace(self, _fit=fit, _rotation=self._rotation * signs)
 
     def _self_contained(self) -> Self:
         spectra = replace(self._fit.spectra, known_analysed=None, known_unit=None)
@@ -145,19 +123,51 @@ class RotatedPCAResult(Result[Data], saved_as="RotatedPCAResult"):
     def _report(self) -> Report:
         model, options, layout, names = (self._model, self._fit.options, self._layout, self._names)
         rows = describe.rows_fact(int(model.n_obs), self._fit.scores.shape[0], options)
-        grids = [
-            describe.variance_grid(self.summary()),
-            describe.loadings_grid(layout, model.shown(self._directions), names, "Scaled loadings"),
+        excerpts = [
+            describe.variance_excerpt(self.summary()),
+            describe.loadings_excerpt(
+                layout, model.shown(self._directions), names, "Scaled loadings"
+            ),
         ]
         if self._method == "promax":
             head, labels = _correlations(self._rotation)[:8, :8], list(names[:8])
-            grids.append(Grid("Component correlations", labels, labels, head, ["loading"] * 8))
+            excerpts.append(
+                Excerpt("Component correlations", labels, labels, head, ["loading"] * 8)
+            )
         return Report(
             f"{self._method.title()} rotation of {describe.components(model.count)} of the "
             f"{describe.matrix_name(options)} matrix",
             {"Rows": rows, **describe.variable_facts(layout, model, self.excluded)},
-            grids,
+            excerpts,
         )
+
+
+def rotate(layout: Layout, fit: TableFit, method: str) -> RotatedPCAResult[Any]:
+    """Rotate the components of a fit."""
+    check_choice("method", method, ("varimax", "promax"))
+    model = fit.model
+    if (model.values <= 0).any():
+        raise ValueError(
+            "A component without variance cannot be rotated. Call "
+            f"keep({np.count_nonzero(model.values > 0)}) first."
+        )
+    scaled = model.vectors * np.sqrt(model.values / model.values[0])
+    rotation = varimax(scaled) if method == "varimax" else promax(scaled)
+    if not np.linalg.cond(rotation) < _DEGENERATE:
+        raise ValueError(
+            "Promax makes these components all but identical, as it does when one variable "
+            "dominates. Fit with standardize=True, keep fewer, or use varimax."
+        )
+    shares = _variances(rotation, model.ratio)
+    # Equal shares go in the order of their leading variables.
+    order = np.lexsort((np.abs(scaled @ rotation).round(9).argmax(axis=0), -shares.round(10)))
+    rotation = rotation[:, order] * conventional_signs(scaled @ rotation[:, order])
+    own = replace(fit, scores=fit.scores @ _score_weights(model, rotation))
+    return RotatedPCAResult(layout, component_names("RC", model.count), own, method, rotation)
+
+
+def _score_weights(model: Model, rotation: Array) -> Array:
+    return np.asarray(np.linalg.inv(rotation).T / model.score_deviations[:, None])
 
 
 def _correlations(rotation: Array) -> Array:

@@ -6,13 +6,14 @@ import numpy as np
 
 from pca_accessor.blocks.arrays import Array
 from pca_accessor.labels.layout import VARIABLES
+from pca_accessor.results.hints import Namespace
 from pca_accessor.results.kinds import Data, Of, like_input, per_variable
 
 if TYPE_CHECKING:
     from pca_accessor.results.pca import PCAResult
 
 
-class Variables(Of[Data]):
+class Variables(Namespace, Of[Data]):
     """Tables of variables by components, from `PCAResult.variables`.
 
     Examples

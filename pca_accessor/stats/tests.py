@@ -1,4 +1,4 @@
-"""Tests on a spectrum, and measures of how well data suits PCA."""
+"""Tests on a spectrum."""
 
 from dataclasses import dataclass
 
@@ -73,39 +73,3 @@ def sphericity(values: Array, n: float) -> TestResult:
 
 def _factor(n: float, p: int) -> float:
     return n - 1 - (2 * p + 5) / 6
-
-
-def kaiser_meyer_olkin(values: Array, vectors: Array) -> tuple[float, Array]:
-    """Compare squared correlations with squared partial ones, overall and by variable."""
-    inverse = (vectors / values) @ vectors.T
-    scale = np.sqrt(inverse.diagonal())
-    squares = np.stack([(vectors * values) @ vectors.T, inverse / np.outer(scale, scale)]) ** 2
-    plain, partial = (squares * (1 - np.eye(len(scale)))).sum(axis=1)
-    with np.errstate(invalid="ignore"):
-        return float(plain.sum() / (plain + partial).sum()), plain / (plain + partial)
-
-
-def has_heavy_tails(excess_kurtosis: Array, n: float) -> bool:
-    """Tell whether the scores' kurtoses are beyond what normal data ever shows."""
-    error = np.sqrt(24 / n)
-    together = excess_kurtosis.mean() > 0.3 + 7 * error / np.sqrt(len(excess_kurtosis))
-    return bool(together or excess_kurtosis.max() > 1 + 12 * error)
-
-
-def hierarchy_parameters(p: int, n_groups: int) -> dict[str, int]:
-    """Count the parameters of each of Flury's models, most restrictive first."""
-    equal, others = p * (p + 1) // 2, n_groups - 1
-    partial = {f"CPC({q})": common_parameters(p, n_groups, q) for q in range(p - 2, 0, -1)}
-    return {
-        "equal": equal,
-        "proportional": equal + others,
-        "CPC": common_parameters(p, n_groups, p),
-        **partial,
-        "unrelated": n_groups * equal,
-    }
-
-
-def common_parameters(p: int, n_groups: int, n_common: int) -> int:
-    """Count the parameters of the model with `n_common` common vectors."""
-    free = p - n_common
-    return p * (p - 1) // 2 + n_groups * p + (n_groups - 1) * free * (free - 1) // 2

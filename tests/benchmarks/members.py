@@ -103,7 +103,7 @@ def main(only):
 def time_case(name, names, call, members):
     """Time each member's first use, so that nothing is served from a cache."""
     fit = partial(eval, f"data.pca.{call}", names)
-    base = best_time(fit, budget=0.5)
+    base = min(elapsed(fit), best_time(fit, budget=0.5))
     print_row(name, call, milliseconds(base), "", f"{working_memory(fit) / 1e6:,.0f}")
     for member in members:
         results = [fit(), fit()]

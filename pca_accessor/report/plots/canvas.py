@@ -13,6 +13,8 @@ from pca_accessor.report.display import shorten
 
 #: Keeps users' labels from being read as mathematics or TeX.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+#: For rows in no group. It shows on light and on dark backgrounds.
+GREY = "#aaaaaa"
 MARKERS = "o^sDvPX<>*"
 #: Okabe and Ito's colours, which readers with any common colour blindness tell apart.
 _SAFE = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7f7f7f", "#c9bb1e"]

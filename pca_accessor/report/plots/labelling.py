@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from matplotlib.text import Annotation
 from matplotlib.transforms import IdentityTransform
 
 from pca_accessor.blocks.arrays import Array
@@ -27,6 +28,7 @@ class PointLabels(Artist):
     ) -> None:
         super().__init__()
         self._ax, self._points, self._arrows = ax, points, arrows
+        self._earlier = [text for text in ax.texts if isinstance(text, Annotation)]
         backing = {
             "boxstyle": "round,pad=0.08",
             "color": canvas.paper(),
@@ -66,6 +68,12 @@ class PointLabels(Artist):
         frame = self._ax.bbox.get_points()
         shafts = origin + ((tips - origin) * np.linspace(0, 1, 30)[:, None, None]).reshape(-1, 2)
         centres, halves = tips, np.full(tips.shape, _CLEARANCE * unit)
+        # Keep clear of the labels that were placed before these, and of their arrowheads.
+        for text in self._earlier:
+            box = text.get_window_extent(renderer)
+            head = self._ax.transData.transform(text.xy)
+            centres = np.vstack([centres, box.get_points().mean(axis=0), head])
+            halves = np.vstack([halves, np.divide(box.size, 2), [2 * _CLEARANCE * unit] * 2])
         leaders = []
         for text, tip in zip(self._texts, tips, strict=True):
             text.set_visible(True)

@@ -129,7 +129,7 @@ def distances(ax: Axes, index: pd.Index, distance: Array, limit: float, alpha: f
             [line], [f"{100 * (1 - alpha):g}% limit"], frameon=False, fontsize="small", **above
         )
     ax.set_ylim(0, 1.12 * np.fmax(np.nanmax(distance), limit))
-    canvas.label_axes(ax, y="Mahalanobis distance")
+    canvas.label_axes(ax, y="Mahalanobis distance,\nover all components")
 
 
 def t2_against_spe(ax: Axes, table: pd.DataFrame) -> None:

@@ -18,6 +18,7 @@ from pca_accessor.report.plots.labelling import PointLabels
 _MOST_POINTS = 20_000
 _MOST_GROUPS = 12
 _MOST_ARROWS = 15
+_MOST_NAMED = 30
 #: The radius, in standard deviations, that holds 95% of a bivariate normal.
 _RADIUS = float(np.sqrt(-2 * np.log(0.05)))
 
@@ -35,7 +36,7 @@ def scatter(
     codes, labels = (np.zeros(len(xy), int), [None]) if colour is None else _groups(colour)
     handles = []
     for code in range(len(labels)):
-        ink = canvas.ink(0.35) if isinstance(labels[code], _Rest) else canvas.colour(code)
+        ink = canvas.GREY if isinstance(labels[code], _Rest) else canvas.colour(code)
         marker = canvas.MARKERS[code % len(canvas.MARKERS)]
         ax.scatter(*xy[shown[codes[shown] == code]].T, color=ink, marker=marker, **style)
         handles.append(Line2D([], [], color=ink, marker=marker, linestyle="", markersize=5))
@@ -49,12 +50,23 @@ def thinned(ax: Axes, xy: Array, rows: Array) -> Array:
     """Choose few enough `rows` to draw: the outermost, and a sample of the rest."""
     if len(rows) <= _MOST_POINTS:
         return rows
-    points = xy[rows]
-    reach = np.square((points - points.mean(axis=0)) / (points.std(axis=0) + 1e-300)).sum(axis=1)
-    outermost = np.argpartition(-reach, 50)[:50]
+    outermost = _outermost(xy[rows], 50)
     sample = np.random.default_rng(0).choice(len(rows), _MOST_POINTS - 50, replace=False)
     canvas.footnote(ax, f"a sample and the extremes of {len(rows):,} rows")
     return rows[np.union1d(outermost, sample)]
+
+
+def name_outermost(ax: Axes, xy: Array, names: pd.Index | None) -> None:
+    """Label the points, or the outermost of many."""
+    if names is not None:
+        rows = np.flatnonzero(~np.isnan(xy).any(axis=1))
+        rows = rows[_outermost(xy[rows], _MOST_NAMED)]
+        PointLabels(ax, xy[rows], list(names[rows]), canvas.ink(0.6), arrows=False)
+
+
+def _outermost(points: Array, count: int) -> Array:
+    reach = np.square((points - points.mean(axis=0)) / (points.std(axis=0) + 1e-300)).sum(axis=1)
+    return np.argsort(-reach)[:count]
 
 
 def marker_style(count: int) -> dict[str, Any]:
@@ -147,7 +159,7 @@ def _by_number(
     else:
         values = colour.to_numpy(dtype=float, na_value=np.nan)
     known = np.isfinite(values)
-    ax.scatter(*xy[~known].T, color=canvas.ink(0.35), **style)
+    ax.scatter(*xy[~known].T, color=canvas.GREY, **style)
     points = ax.scatter(xy[known, 0], xy[known, 1], c=values[known], **style)
     if key:
         bar = ax.figure.colorbar(points, ax=ax, shrink=0.85)

@@ -62,7 +62,7 @@ def mappable(loadings: Any) -> list[xr.DataArray]:
     return [field.squeeze() for field in fields if field.squeeze().ndim >= 2]
 
 
-def field_map(ax: Axes, field: xr.DataArray, title: str) -> None:
+def field_map(ax: Axes, field: xr.DataArray, title: str, quantity: str) -> None:
     """Draw a map on a scale centred at zero. Of further dimensions, show the strongest level."""
     y, x = _map_dimensions(field)
     for dim in set(field.dims) - {y, x}:
@@ -79,7 +79,7 @@ def field_map(ax: Axes, field: xr.DataArray, title: str) -> None:
     mesh = ax.pcolormesh(
         *places, values, cmap=colours, vmin=-limit, vmax=limit, shading="nearest", rasterized=True
     )
-    ax.figure.colorbar(mesh, ax=ax, shrink=0.9, pad=0.02).set_label("Loading")
+    ax.figure.colorbar(mesh, ax=ax, shrink=0.9, pad=0.02).set_label(quantity)
     canvas.label_axes(ax, places[0].name, places[1].name, title)
 
 
