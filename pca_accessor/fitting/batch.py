@@ -1,5 +1,6 @@
 """A model for each group or window, under which its rows are scored."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -84,8 +85,6 @@ class Batch:
         self, codes: Array, width: int, apply: Callable[..., Array], block: Block
     ) -> Array:
         values, codes = block.peek(), codes[block.rows]
-        if np.isinf(values).any():
-            raise InfiniteValueError
         n, p = values.shape
         out = np.empty((n, width), order="F")
         # A product for each model beats copying a model for each row if they are few.
@@ -100,6 +99,9 @@ class Batch:
             for span in slices(n, BLOCK_SIZE // (4 * size)):
                 own = np.ascontiguousarray(values[span])[:, None]
                 out[span] = apply(codes[span], own, own)[:, 0]
+        # An infinity spoils its whole row, so clean data is never searched.
+        if not math.isfinite(out[:, 0].sum()) and np.isinf(values).any():
+            raise InfiniteValueError
         out[codes < 0] = np.nan
         return out
 

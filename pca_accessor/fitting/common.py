@@ -57,9 +57,8 @@ class _Groups:
                 f"{n_groups:,} covariance matrices of {p:,} variables",
                 "Use fewer variables, or fit_common(n, method='stepwise').",
             )
-        batches = sets.batches(np.arange(n_groups))
-        if sets.sizes.sum() * p < BLOCK_SIZE:
-            batches = [np.arange(n_groups)]
+        members = np.arange(n_groups)
+        batches = [members] if sets.sizes.sum() * p < BLOCK_SIZE else sets.batches(members)
         parts = for_each(partial(sets.sums, kind), batches)
         order = np.argsort(np.concatenate(batches))
         sums = parts[0] if len(parts) == 1 else kind.zip(np.concatenate, parts)[order]

@@ -99,14 +99,15 @@ class Projector:
         products[-1] -= offsets[-1]
         if not math.isfinite(products[-1].sum()):
             gappy = ~np.isfinite(products[-1])
-            products[:-1] += np.where(gappy, np.nan, 0.0)
+            few = 8 * np.count_nonzero(gappy) < len(gappy)
+            at = gappy.nonzero()[0] if few else slice(None)
+            products[:-1, at] += np.where(gappy[at], np.nan, 0.0)
             # The checksum takes in what these rows do have.
-            rows = values[gappy] if 8 * gappy.sum() < len(gappy) else values.copy(order="K")
-            keep_only(rows, ~np.isnan(rows))
-            sums = rows @ factors[-1]
+            rows = values[at] if few else values.copy(order="K")
+            keep_only(rows, rows == rows)
+            products[-1, at] = sums = rows @ factors[-1]
             if not math.isfinite(sums.sum()) and np.isinf(rows).any():
                 raise InfiniteValueError
-            products[-1, gappy if len(rows) < len(gappy) else slice(None)] = sums
         return products, offsets[:-1, None]
 
 

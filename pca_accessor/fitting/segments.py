@@ -167,7 +167,7 @@ def order_by_code(codes: Array, n_groups: int) -> Array:
     """Return the stable order of group codes."""
     # numpy sorts 16-bit keys in linear time, so larger codes go in two digits.
     shifted = codes + 1
-    order = np.argsort(shifted.astype(np.uint16), kind="stable")
+    order = np.argsort(shifted.astype(np.uint8 if n_groups < 2**8 else np.uint16), kind="stable")
     if n_groups < 2**16:
         return order
     return order[np.argsort((shifted >> 16).astype(np.uint16)[order], kind="stable")]

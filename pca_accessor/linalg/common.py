@@ -142,7 +142,7 @@ class Covariances:
         descend = partial(minimise, partial(self._slope, n_common), _turn)
         start = starts[0]
         if len(starts) > 1:
-            steps = 200 if self.size <= 20 else 30
+            steps = int(np.clip(80_000 // self.size**2, 30, 200))
             trials = [descend(basis, _ROUGH_TOLERANCE, steps) for basis in starts]
             start = min(trials, key=lambda trial: trial.value).point
         best = descend(start, _TOLERANCE, MAX_STEPS)
@@ -154,19 +154,19 @@ class Covariances:
         """Differentiate the mean log determinant by the angles between the vectors."""
         p, shares, free = self.size, self._shares, slice(n_common, None)
         turned = (self.roots.reshape(-1, p) @ basis).reshape(self.roots.shape)
-        variances = np.einsum("gij,gij->gj", turned, turned)
+        matrices = transposed(turned) @ turned
+        variances = diagonal(matrices).copy()
         inverses = 1 / variances
         logs = np.log(variances).sum(axis=1)
-        solved = turned * (shares[:, None] * inverses)[:, None, :]
+        pull = np.einsum("gij,gj->ij", matrices, shares[:, None] * inverses)
         if n_common < p:
             unit = np.sqrt(inverses[:, free])
             scale = outer(unit, unit)
-            correlations = (transposed(turned[..., free]) @ turned[..., free]) * scale
+            correlations = matrices[:, free, free] * scale
             precisions = np.linalg.inv(correlations) * scale
             logs += np.linalg.slogdet(correlations)[1]
-            solved[..., free] = turned[..., free] @ (precisions * shares[:, None, None])
+            pull[:, free] = np.tensordot(shares, matrices[..., free] @ precisions, 1)
             inverses[:, free] = diagonal(precisions)
-        pull = turned.reshape(-1, p).T @ solved.reshape(-1, p)
         pull[free, free] = 0.0
         ratios = (variances.T * shares) @ inverses
         # Between tied components the model's curvature vanishes, but not the data's.

@@ -44,7 +44,7 @@ class PairSums(Sums):
         basis: Array | None = None,
     ) -> Self:
         """Sum the rows of `block`, which is overwritten."""
-        seen = ~np.isnan(block)
+        seen = block == block
         if weights is not None:
             seen &= (weights > 0)[..., None]
         if origin is None:

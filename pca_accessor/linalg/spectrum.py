@@ -84,7 +84,7 @@ def decompose(
     size = matrices.shape[-1]
     variances = diagonal(matrices)
     # Where all components are wanted, unlike units foretell that the last are poor.
-    whole = count >= size - 1 and share is None and not precision.patchy.any()
+    whole = size > 8 and count >= size - 1 and share is None and not precision.patchy.any()
     if whole and (variances.min(axis=1) < TRUSTED * variances.max(axis=1)).all():
         values, vectors = _through_correlations(matrices, np.sqrt(variances), precision, rescan)
         return values[:, :count], vectors[:, :, :count]

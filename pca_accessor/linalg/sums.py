@@ -228,26 +228,23 @@ def _weighted_sum(weights: Array, block: Array) -> Array:
 
 def _drop_gaps(block: Array, weights: Array) -> tuple[Array, Array]:
     """Zero the incomplete rows and empty variables; return weights and gap counts."""
-    p = block.shape[-1]
-    suspect = ~np.isfinite(block @ np.ones(p))
-    rows = block[suspect]
+    n, p = block.shape[-2:]
+    (flat,) = (~np.isfinite(block @ np.ones(p))).ravel().nonzero()
+    suspect, member = np.unravel_index(flat, weights.shape), flat // n
+    rows, gaps = block[suspect], np.zeros((*block.shape[:-2], p))
     if np.isinf(rows).any():
         raise InfiniteValueError
     missing = np.isnan(rows)
     counted = missing & (weights[suspect] > 0)[:, None]
-    member = np.flatnonzero(suspect) // block.shape[-2]
-    gaps = np.zeros((*block.shape[:-2], p))
     if len(rows):
-        starts = np.flatnonzero(np.diff(member, prepend=-1))
-        counts = np.add.reduceat(counted, starts, dtype=np.int32)
-        gaps.reshape(-1, p)[member[starts]] = counts
-    empty = gaps == (weights > 0).sum(axis=-1)[..., None]
+        starts = np.append(0, (member[1:] != member[:-1]).nonzero()[0] + 1)
+        gaps.reshape(-1, p)[member[starts]] = np.add.reduceat(counted, starts, dtype=np.int32)
+    empty = gaps == (weights > 0).sum(axis=-1, dtype=np.int32)[..., None]
     weights = np.array(weights)
     if empty.any():
         incomplete = any_along(counted & ~empty.reshape(-1, p)[member], 1)
-        block[suspect] = np.where(missing | incomplete[:, None], 0.0, rows)
     else:
         incomplete = any_along(missing, 1)
-        block[suspect] = np.where(incomplete[:, None], 0.0, rows)
+    block[suspect] = 0.0 if incomplete.all() else np.where(missing | incomplete[:, None], 0.0, rows)
     weights[suspect] *= ~incomplete
     return weights, gaps

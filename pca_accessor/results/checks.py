@@ -20,7 +20,8 @@ def refuse_totals(table: Table, fit: TableFit) -> None:
     matrix, model = table.matrix, fit.model
     if not isinstance(matrix, InMemory) or matrix.weights is not None or model.n_obs < 5:
         return
-    dominant = (8 * fit.scores[-1, :2] ** 2 > model.n_obs * model.values[:2]).any()
+    last = zip(fit.scores[-1, :2].tolist(), model.values[:2].tolist(), strict=True)
+    dominant = any(8 * score * score > int(model.n_obs) * value for score, value in last)
     if dominant and ends_in_totals(matrix, model.centre, model.deviation):
         raise ValueError(
             f"The last row, {table.layout.name_row(matrix.shape[0] - 1)}, is the total of the "
@@ -42,8 +43,9 @@ def warn_of_lost_rows(layout: Layout, n_obs: Array, n_rows: Array, gaps: Array) 
 def warn_of_groups(table: Table, groups: inputs.Groups, models: Model, options: Options) -> None:
     """Give the warnings of a single table for all groups together."""
     warn_of_negative(models, options)
-    if options.missing == "listwise" and 2 * models.n_obs.sum() < groups.sizes.sum():
-        matrix = table.matrix.take_rows(np.flatnonzero(groups.codes >= 0))
+    grouped = groups.codes >= 0
+    if options.missing == "listwise" and 2 * models.n_obs.sum() < np.count_nonzero(grouped):
+        matrix = table.matrix.take_rows(np.flatnonzero(grouped))
         sums = sum_rows(matrix, DiagonalSums)
         warn_of_lost_rows(table.layout, models.n_obs.sum(), sums.n_rows, sums.gaps)
 
