@@ -14,7 +14,7 @@ import numpy as np
 
 from pca_accessor.blocks.arrays import ALL, Array, MaybeLazy, Rows, slices, take_rows
 from pca_accessor.blocks.memory import require_memory
-from pca_accessor.blocks.parallel import LARGE_MATRIX, for_each, for_shares
+from pca_accessor.blocks.parallel import for_each, for_shares, left_to_blas
 
 T = TypeVar("T")
 #: Changes the values read from some rows and columns, and returns them.
@@ -229,8 +229,7 @@ class InMemory(Matrix):
             )
 
         n, p = self.shape
-        left_to_blas = square >= LARGE_MATRIX and len(every) <= 4
-        if left_to_blas or n * p * (20 + min(n, p)) < _WORTH_THREADS:
+        if (len(every) <= 4 and left_to_blas(square)) or n * p * (20 + min(n, p)) < _WORTH_THREADS:
             return for_each(fold_share, [every])[0]
         return reduce(merge, for_shares(fold_share, every))
 

@@ -25,7 +25,7 @@ Out = TypeVar("Out")
 #: Work that ends sooner shows no progress bar.
 PROGRESS_DELAY = 2.0
 #: From this size on, BLAS shares a product or a decomposition well among its own threads.
-LARGE_MATRIX = 800
+_LARGE_MATRIX = 256
 
 _in_worker = ContextVar("in_worker", default=False)
 
@@ -95,10 +95,17 @@ def threads_for(shape: tuple[int, int]) -> AbstractContextManager[object]:
     """Hold BLAS to one thread while fitting, unless its own threads are worth having.
 
     After even a small `eigh` they spin for a while, and slow the next pass by half.
-    Only large matrices earn that back, and a tiny fit has no passes to slow.
+    Only a decomposition that is large beside the passes earns that back, and a tiny fit
+    has no passes to slow.
     """
-    worthwhile = min(shape) < LARGE_MATRIX and shape[0] * shape[1] > 2**13
-    return own_threads() if worthwhile else nullcontext()
+    short, long = sorted(shape)
+    large = short >= _LARGE_MATRIX * (1 if long <= 4 * short else 3)
+    return nullcontext() if large or short * long <= 2**13 else own_threads()
+
+
+def left_to_blas(size: int) -> bool:
+    """Tell whether BLAS has its threads, and can use them on matrices of this size."""
+    return size >= _LARGE_MATRIX and _team.get() is None
 
 
 @contextmanager

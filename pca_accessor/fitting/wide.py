@@ -140,7 +140,9 @@ def model_from_rows(
         vectors[rows] = np.linalg.qr(vectors[rows])[0]
     elif left.shape[1] and values[-1] <= TRUSTED * values[0]:
         # Vectors that are nearly orthonormal already allow the much faster Cholesky QR.
-        vectors = times(vectors, np.linalg.inv(np.linalg.cholesky(vectors.T @ vectors)).T)
+        head, tail = np.hsplit(vectors, [np.count_nonzero(values > TRUSTED * values[0])])
+        tail -= times(head, head.T @ tail)
+        tail[:] = times(tail, np.linalg.inv(np.linalg.cholesky(tail.T @ tail)).T)
     model = model_of(data.moments, data.active, data.multiplier, values, vectors)
     signs = np.sign(np.einsum("ij,ij,i->j", with_scores, model.vectors, data.multiplier))
     if has_weightless(options):

@@ -31,6 +31,8 @@ TRUSTED = 1e-6
 _FAINT, _TAIL = 1e-14, 1e-4
 #: Deviations within this factor of each other need no detour through correlations.
 _ALIKE = 30
+#: Nor do these, if the wanted eigenvalues turn out to be above `_DISCERNIBLE` of the largest.
+_UNLIKE, _DISCERNIBLE = 3e6, 1e-22
 
 #: Gives, for some members of a batch, the covariance of the data in their bases.
 Rescan: TypeAlias = Callable[[Array, Array], Array]
@@ -84,10 +86,11 @@ def decompose(
     size = matrices.shape[-1]
     variances = diagonal(matrices)
     # Where all components are wanted, unlike units foretell that the last are poor.
-    whole = size > 8 and count >= size - 1 and share is None and not precision.patchy.any()
-    if whole and (variances.min(axis=1) < TRUSTED * variances.max(axis=1)).all():
-        values, vectors = _through_correlations(matrices, np.sqrt(variances), precision, rescan)
-        return values[:, :count], vectors[:, :, :count]
+    if size > 8 and count >= size - 1 and share is None and not precision.patchy.any():
+        scales = np.sqrt(variances)
+        if _spread(scales) > max(TRUSTED**-0.5, _direct_spread(size, precision)):
+            values, vectors = _through_correlations(matrices, scales, precision, rescan)
+            return values[:, :count], vectors[:, :, :count]
     values, vectors = eigh_at_least(matrices, count)
     needed = np.minimum(count, precision.max_rank)
     if share is not None:
@@ -100,10 +103,13 @@ def decompose(
         def rescan_poor(members: Array, basis: Array) -> Array:
             return rescan(poor[members], basis)
 
-        alike = (scales.max(axis=1) < _ALIKE * scales.min(axis=1)).all()
-        if alike and values.shape[1] == size:
+        spread, settled = _spread(scales), False
+        if values.shape[1] == size and spread < _direct_spread(size, own):
             better, turned = _resolve(values[poor], vectors[poor], scales, own, rescan_poor)
-        else:
+            # Among unlike units, a faint direction may be real, and only correlations can tell.
+            last = better[np.arange(len(poor)), needed[poor] - 1]
+            settled = spread < _ALIKE or (last > _DISCERNIBLE * better[:, 0]).all()
+        if not settled:
             better, turned = _through_correlations(matrices[poor], scales, own, rescan_poor)
         # An indefinite pairwise matrix has no root, and keeps its first answer.
         definite = better[:, 0] > 0
@@ -114,6 +120,16 @@ def decompose(
         beyond = np.arange(count) >= precision.max_rank[:, None]
         values[beyond & ~precision.patchy[:, None]] = 0.0
     return values, vectors
+
+
+def _spread(scales: Array) -> float:
+    return float((scales.max(axis=1) / scales.min(axis=1)).max())
+
+
+def _direct_spread(size: int, precision: Precision) -> float:
+    """Return how unlike the deviations may be for a second pass to beat the correlations."""
+    few_rows = size >= 40 and precision.max_rank.max() <= 6 * size
+    return _UNLIKE if few_rows and not precision.patchy.any() else _ALIKE
 
 
 def unit_root(correlations: Array, precision: Precision, rescan: Rescan) -> tuple[Array, Array]:
