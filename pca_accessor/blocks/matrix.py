@@ -14,7 +14,7 @@ import numpy as np
 
 from pca_accessor.blocks.arrays import ALL, Array, MaybeLazy, Rows, slices, take_rows
 from pca_accessor.blocks.memory import require_memory
-from pca_accessor.blocks.parallel import for_each, for_shares, left_to_blas
+from pca_accessor.blocks.parallel import for_each, for_shares, left_to_blas, worth_threads
 
 T = TypeVar("T")
 #: Changes the values read from some rows and columns, and returns them.
@@ -24,13 +24,11 @@ Change: TypeAlias = Callable[[Array, Rows, slice], Array]
 BLOCK_SIZE = 2**19
 _SMALLEST_BLOCK = 2**17
 _ALIGNED = 32
-#: About two milliseconds of multiplications. Less is not worth starting threads for.
-_WORTH_THREADS = 6e7
 
 
 @dataclass(frozen=True)
 class Computed:
-    """A panel whose values are made on demand."""
+    """A panel whose values are made on demand, as a new array each time."""
 
     shape: tuple[int, int]
     fetch: Callable[[Rows, slice], Array]
@@ -177,18 +175,27 @@ class InMemory(Matrix):
         """Copy some values as float64, less `minus`, into `scratch` or a new array."""
         start, stop, _ = columns.indices(self.shape[1])
         pieces = self._pieces(rows, start, stop)
-        shape = (len(pieces[0]), stop - start)
+        shape, single = (len(pieces[0]), stop - start), len(pieces) == 1
+        if single and pieces[0].dtype == np.float64 and self._makes_copies(rows, start):
+            if minus is not None:
+                _subtract(pieces[0], minus, pieces[0])
+            return pieces[0]
         if scratch is None:
             out = np.empty(shape, order=self._order)
         else:
             out = scratch[: shape[0] * shape[1]].reshape(shape, order=self._order)
-        if len(pieces) == 1 and minus is not None and pieces[0].dtype == np.float64:
+        if single and minus is not None and pieces[0].dtype == np.float64:
             _subtract(pieces[0], minus, out)
         else:
             np.concatenate(pieces, axis=1, out=out)
             if minus is not None:
                 _subtract(out, minus, out)
         return out
+
+    def _makes_copies(self, rows: Rows, column: int) -> bool:
+        """Tell whether cutting `rows` from the panel of this column gives a new array."""
+        panel = self.panels[bisect_right(self._edges, column) - 1]
+        return isinstance(panel, Computed) or not isinstance(rows, slice)
 
     def _pieces(self, rows: Rows, start: int, stop: int) -> list[Array]:
         edges = self._edges
@@ -228,8 +235,7 @@ class InMemory(Matrix):
                 merge, (step(Block(self, rows, columns, scratch)) for rows, columns in places)
             )
 
-        n, p = self.shape
-        if (len(every) <= 4 and left_to_blas(square)) or n * p * (20 + min(n, p)) < _WORTH_THREADS:
+        if (len(every) <= 4 and left_to_blas(square)) or not worth_threads(*self.shape):
             return for_each(fold_share, [every])[0]
         return reduce(merge, for_shares(fold_share, every))
 

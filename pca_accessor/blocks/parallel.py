@@ -103,6 +103,11 @@ def threads_for(shape: tuple[int, int]) -> AbstractContextManager[object]:
     return nullcontext() if large or short * long <= 2**13 else own_threads()
 
 
+def worth_threads(n: float, p: int) -> bool:
+    """Tell whether a pass over n x p values takes the two milliseconds that repay threads."""
+    return n * p * (20 + min(n, p)) > 6e7
+
+
 def left_to_blas(size: int) -> bool:
     """Tell whether BLAS has its threads, and can use them on matrices of this size."""
     return size >= _LARGE_MATRIX and _team.get() is None

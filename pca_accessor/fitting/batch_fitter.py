@@ -8,11 +8,12 @@ import numpy as np
 
 from pca_accessor.blocks.arrays import (
     Array,
+    as_slice,
     slices,
 )
 from pca_accessor.blocks.errors import TooLittleDataError
 from pca_accessor.blocks.matrix import BLOCK_SIZE, InMemory
-from pca_accessor.blocks.parallel import for_each, with_progress
+from pca_accessor.blocks.parallel import for_each, with_progress, worth_threads
 from pca_accessor.fitting.batch import Batch
 from pca_accessor.fitting.impute import fit_imputed
 from pca_accessor.fitting.model import Model
@@ -54,7 +55,10 @@ class BatchFitter:
             self.fit_singly(members, title)
             return None
         batches = self.sets.batches(members)
-        shares = [batches[span] for span in slices(len(batches), len(batches) // 64)]
+        # A decomposition costs about as much as summing 200 rows.
+        rows = self.sets.sizes.sum() + 200 * len(members)
+        step = len(batches) // (64 if worth_threads(rows, self.sets.matrix.shape[1]) else 1)
+        shares = [batches[span] for span in slices(len(batches), step)]
         return np.asarray(sum(for_each(self._fit_batches, shares, title)))
 
     def _fit_batches(self, batches: list[Array]) -> Array:
@@ -119,7 +123,12 @@ class BatchFitter:
     def _fit_one(self, member: int) -> None:
         matrix, slot = self.sets.matrix_of(member), self.slots[member]
         options, count = self.options, self.out.models.count
-        if isinstance(matrix, InMemory) and np.prod(matrix.shape) <= BLOCK_SIZE:
+        # Scattered rows are gathered once, not in every pass, if the copy is modest.
+        if (
+            isinstance(matrix, InMemory)
+            and matrix.view is None
+            and np.prod(matrix.shape) <= 8 * BLOCK_SIZE
+        ):
             matrix = InMemory([matrix.read()], matrix.weights)
         try:
             if self.out.shrinkage is not None:
@@ -139,4 +148,4 @@ class BatchFitter:
         if lacking.any():
             found.values[lacking] = np.nan
             found.vectors = np.where(lacking[:, None], np.nan, found.vectors)
-        self.out.models[self.slots[members]] = found
+        self.out.models[as_slice(self.slots[members])] = found

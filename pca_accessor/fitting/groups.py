@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from pca_accessor.blocks.arrays import Array, Rows, diagonal, outer
+from pca_accessor.blocks.arrays import Array, Rows, diagonal, outer, take_rows
 from pca_accessor.blocks.errors import TooLittleDataError
 from pca_accessor.blocks.matrix import Matrix
 from pca_accessor.fitting.batch import Batch
@@ -75,7 +75,8 @@ def _pooled_from_data(matrix: Matrix, codes: Array, models: Model, options: Opti
 
 
 def _less_means(means: Array, codes: Array, values: Array, rows: Rows, columns: slice) -> Array:
-    values -= means[:, columns][codes[rows]]
+    own = means[:, columns]
+    values -= take_rows(own.copy(order="F" if np.isfortran(values) else "C"), codes[rows])
     return values
 
 

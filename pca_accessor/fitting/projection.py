@@ -102,8 +102,8 @@ class Projector:
             few = 8 * np.count_nonzero(gappy) < len(gappy)
             at = gappy.nonzero()[0] if few else slice(None)
             products[:-1, at] += np.where(gappy[at], np.nan, 0.0)
-            # The checksum takes in what these rows do have.
-            rows = values[at] if few else values.copy(order="K")
+            # The checksum takes in these rows, with a gap as a value that nobody would fill in.
+            rows = values[at] - (centre + np.pi * scale)
             keep_only(rows, rows == rows)
             products[-1, at] = sums = rows @ factors[-1]
             if not math.isfinite(sums.sum()) and np.isinf(rows).any():
@@ -115,6 +115,5 @@ def holding(matrix: Matrix, batch: Model) -> Source:
     """Hold the data of a batch of models, at the cost of one quick pass."""
     sample = batch[:: max(len(batch.mean) // 1000, 1)]
     scale = checksum_units(sample.deviation.max(axis=0), np.abs(sample.centre).max(axis=0))
-    # Gaps count as the centre, so that has to be a value which nobody would fill in.
-    probe = Projector(scale * np.pi, scale, np.zeros((len(scale), 0)), centre_first=True)
+    probe = Projector(0 * scale, scale, np.zeros((len(scale), 0)), centre_first=False)
     return probe.hold(matrix)[0] if isinstance(matrix, InMemory) else Source(matrix)

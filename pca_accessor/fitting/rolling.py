@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from pca_accessor.blocks.arrays import Array, slices
+from pca_accessor.blocks.arrays import Array, slices, take_rows
 from pca_accessor.blocks.matrix import BLOCK_SIZE, Matrix
 from pca_accessor.fitting.batch import Batch
 from pca_accessor.fitting.options import Options, check_count
@@ -55,7 +55,7 @@ class RollingFit:
 
     def by_row(self, per_window: Array, otherwise: float = np.nan) -> Array:
         """Copy values of the windows to the rows that they end on."""
-        values = per_window[self.own]
+        values = take_rows(per_window, self.own)
         values[self.own < 0] = otherwise
         return values
 

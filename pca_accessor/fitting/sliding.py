@@ -17,16 +17,16 @@ from pca_accessor.linalg.moments import Moments
 from pca_accessor.linalg.spectrum import TRUSTED
 from pca_accessor.linalg.sums import Sums
 
-_BATCH_SIZE = 2**17
-#: How far log weights may grow in a run, before its core no longer represents it.
-_MAX_DECAY = 4.0
+_BATCH_SIZE, _MOST_WINDOWS = 2**17, 2**13
+#: How far log weights may grow in a run. After a jump, the drift stays below its exponential.
+_MAX_DECAY = 8.0
 
 
 def sliding_batches(sets: Segments, members: Array) -> list[list[Array]]:
     """Form runs from `members`, and batches from runs, as `fit_sliding` takes them."""
     if not len(members):
         return []
-    limit = max(_BATCH_SIZE // sets.matrix.shape[1] ** 2, 16)
+    limit = min(max(_BATCH_SIZE // sets.matrix.shape[1] ** 2, 16), _MOST_WINDOWS)
     starts, stops = sets.starts[members], sets.stops[members]
     lengths = stops - starts
     if sets.clock is None:
@@ -107,7 +107,7 @@ def _sliding_sums(
     end = sets.stops[members[first]]
     cores = replace(sets, starts=begin, stops=end)
     core = cores.sums(kind, np.arange(len(sizes)))
-    total = core[run]
+    total = core.map(lambda field: field.take(run, axis=0))
     sides = (
         (begin, -1, np.maximum(begin[run] - sets.starts[windows], 0)),
         (end - 1, 1, sets.stops[windows] - end[run]),
@@ -122,8 +122,9 @@ def _sliding_sums(
         block, weights = cores.gather(np.arange(len(sizes)), places, valid)
         block -= core.origin[:, None, :]
         each = kind.of_each(block, weights, core.origin)
+        ends = run * len(steps) + extra
         for name, field in vars(each).items():
             if name != "origin":
-                running = np.cumsum(field, axis=1)[run, extra]
-                setattr(total, name, getattr(total, name) + running)
+                running = np.cumsum(field, axis=1).reshape(-1, *field.shape[2:])
+                setattr(total, name, getattr(total, name) + running.take(ends, axis=0))
     return windows, total

@@ -142,7 +142,7 @@ def steady_signs(models: Model, series: Array, reported: Array) -> None:
     is_reported = np.zeros(len(series), dtype=bool)
     is_reported[reported] = True
     for component in range(models.count):
-        vectors = models.vectors[:, :, component : component + 1]
+        vectors = models.vectors[:, :, component : component + 1].copy()
         # A component with a negative eigenvalue has no direction to follow.
         (fitted,) = (models.values[:, component] >= 0).nonzero()
         leads = is_reported[fitted]
@@ -151,13 +151,13 @@ def steady_signs(models: Model, series: Array, reported: Array) -> None:
         first = (before < 0) | (series[fitted] != series[fitted[before]])
         against = np.zeros(len(fitted), dtype=bool)
         for span in slices(len(fitted), BLOCK_SIZE // vectors.shape[1]):
-            pair = vectors[fitted[span]], vectors[fitted[before[span]]]
+            pair = (vectors.take(each, axis=0) for each in (fitted[span], fitted[before[span]]))
             against[span] = agreeing_signs(*pair)[:, 0] < 0
         against &= ~first
         turns = np.cumsum(against & leads, dtype=np.int64)
         turns -= np.maximum.accumulate(turns * first)
         signs = np.ones((len(vectors), 1))
         signs[fitted[(turns + (against & ~leads)) % 2 == 1]] = -1.0
-        vectors[:, :, 0] *= signs
+        models.vectors[:, :, component] *= signs
         if models.slopes is not None:
             models.slopes[:, :, component] *= signs

@@ -35,6 +35,8 @@ _PLACEHOLDER = re.compile(
 
 def reason_by_dtype(dtype: Any, name: Hashable) -> str | None:
     """Return why a dtype makes no variable, "text" if unsure, or None for numbers."""
+    if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
+        return None
     if dtype.kind == "c":
         raise TypeError(
             f"{name!r} holds complex numbers, and PCA here is for real ones. Use its "
@@ -67,7 +69,7 @@ def read_column(values: Any, name: Hashable) -> Panel | str:
 
 
 def _as_floats(values: Any, rows: Rows, columns: slice) -> Array:
-    return np.asarray(values[rows].to_numpy(dtype=float, na_value=np.nan))[:, None]
+    return np.asarray(values[rows].to_numpy(dtype=float, na_value=np.nan, copy=True))[:, None]
 
 
 def _read_objects(values: Any, name: Hashable) -> Array | str:

@@ -159,8 +159,11 @@ def read_fields(
         numbers = _as_numbers(array)
         if isinstance(numbers, str) or set(array.dims) != set(dims):
             raise ValueError(f"{field.name!r} must hold numbers along {listing(dims)}.")
-        variable = numbers.variable.transpose(*dims)
-        shaped.append(variable.data if variable.chunks else variable.to_numpy())
+        variable = numbers.variable
+        if variable.dims != tuple(dims):
+            variable = variable.transpose(*dims)
+        ready = isinstance(variable.data, np.ndarray) or variable.chunks
+        shaped.append(variable.data if ready else variable.to_numpy())
     if not all(prod(field.features.values()) for field in fields):
         raise ValueError("A dimension has length zero, so there are no variables. Select some.")
     checks = [partial(check_integers, name=partial(_name_of, field)) for field in fields]

@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import xarray as xr
+from xarray.indexes import PandasIndex
 
 from pca_accessor.blocks.arrays import UNSAVED, Array, MaybeLazy
 from pca_accessor.labels.fields import (
@@ -117,7 +118,13 @@ class GridLayout(Layout):
             *(name for each in added.values() if each.nlevels > 1 for name in each.names),
         ]
         own = own.drop_vars(clashing, errors="ignore")
-        array = xr.DataArray(shaped, own.coords, tuple(sizes))
+        # Building the coordinates first is several times faster than assign_coords.
+        variables, indexes = dict(own.variables), dict(own.xindexes)
+        for dim, index in added.items():
+            if not isinstance(index, pd.MultiIndex):
+                indexes[dim] = PandasIndex(_storable(index), dim)
+                variables |= indexes[dim].create_variables()
+        array = xr.DataArray(shaped, xr.Coordinates(variables, indexes), tuple(sizes))
         if field is not None:
             # The new dimensions stand where the sample dimensions stood.
             at = next((i for i, d in enumerate(field.dims) if d not in field.features), 0)
@@ -127,8 +134,6 @@ class GridLayout(Layout):
             if isinstance(index, pd.MultiIndex):
                 levels = xr.Coordinates.from_pandas_multiindex(index, dim)
                 array = array.assign_coords(levels).unstack([dim])
-            else:
-                array = array.assign_coords({dim: _storable(index)})
         return array
 
     def _index(self, sizes: Mapping[Hashable, int]) -> pd.Index:

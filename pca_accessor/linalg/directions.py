@@ -10,9 +10,8 @@ _ZERO = 1e-5
 def conventional_signs(vectors: Array) -> Array:
     """Return the signs that make each vector's sum, or else its first entry, positive."""
     sizes = np.abs(vectors)
-    ones = np.ones(vectors.shape[-2])
-    sums = ones @ vectors
-    balanced = np.abs(sums) <= _ZERO * (ones @ sizes)
+    sums = np.einsum("...ij->...j", vectors)
+    balanced = np.abs(sums) <= _ZERO * np.einsum("...ij->...j", sizes)
     if balanced.any():
         clear = sizes > 100 * _ZERO * sizes.max(axis=-2, keepdims=True)
         first = np.take_along_axis(vectors, clear.argmax(axis=-2, keepdims=True), -2)

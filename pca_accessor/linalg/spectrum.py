@@ -65,14 +65,16 @@ def count_explaining(share: float, values: Array, total: Array) -> Array:
 
 def trusted_above(largest: Array, variances: Array, precision: Precision) -> Array:
     """Return the level above which an eigenvalue is both accurate and not null."""
-    cancelled = (variances * precision.drift).sum(axis=-1)
+    cancelled = np.einsum("...i,...i", variances, precision.drift)
     level: Array = TRUSTED * (largest + cancelled) + null_below(variances, precision)
     return level
 
 
 def null_below(variances: Array, precision: Precision) -> Array:
     """Bound the variance that rounding alone can give to any direction."""
-    bound: Array = variances.max(axis=-1) * np.square(precision.rounding).sum(axis=-1)
+    bound: Array = variances.max(axis=-1) * np.einsum(
+        "...i,...i", precision.rounding, precision.rounding
+    )
     return bound
 
 
