@@ -65,7 +65,7 @@ class BatchFitter:
         pooled = np.zeros((self.sets.matrix.shape[1],) * 2)
         for members in batches:
             sums = self.sets.sums(kind_of_sums(self.options), members)
-            moments = sums.moments(self.options.ddof, self.options.standardize)
+            moments = sums.moments(self.options.ddof)
             self.fit_moments(members, moments)
             assert moments.covariance is not None
             dof = moments.n_effective[:, None, None] - 1

@@ -95,8 +95,7 @@ def residuals(model: Model, scores: Array | None, fitted: bool, block: Block) ->
     return values
 
 
-def reconstruction(model: Model, block: Block) -> Array:
+def reconstruction(regression_and_mean: Array, block: Block) -> Array:
     """Return the data that a block of scores stands for."""
-    rebuilt = times(block.peek(), model.regression.T)
-    rebuilt += model.mean
-    return rebuilt
+    scores = block.peek()
+    return times(np.hstack([scores, np.ones((len(scores), 1))]), regression_and_mean.T)

@@ -50,7 +50,7 @@ def fit_sliding(fitter: BatchFitter, sets: Segments, needed: int, runs: list[Arr
     """Fit one batch of runs."""
     options = fitter.options
     windows, sums = _sliding_sums(sets, kind_of_sums(options), *runs)
-    moments = sums.moments(options.ddof, options.standardize)
+    moments = sums.moments(options.ddof)
     if options.missing == "pairwise" and sets.clock is None:
         pairs = outer(moments.present, moments.present)
         enough = ((sums.count >= needed) | ~pairs).all(axis=(1, 2))
@@ -124,7 +124,7 @@ def _sliding_sums(
         each = kind.of_each(block, weights, core.origin)
         ends = run * len(steps) + extra
         for name, field in vars(each).items():
-            if name != "origin":
+            if name != "origin" and field is not None:
                 running = np.cumsum(field, axis=1).reshape(-1, *field.shape[2:])
                 setattr(total, name, getattr(total, name) + running.take(ends, axis=0))
     return windows, total

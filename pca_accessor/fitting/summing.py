@@ -9,7 +9,7 @@ from pca_accessor.blocks.errors import TooLittleDataError
 from pca_accessor.blocks.matrix import Block, InMemory, Matrix
 from pca_accessor.fitting.options import Options
 from pca_accessor.linalg.moments import Moments
-from pca_accessor.linalg.pairwise import PairSums
+from pca_accessor.linalg.pairwise import CorrelationSums, PairSums
 from pca_accessor.linalg.sums import DiagonalSums, Sums
 
 _SAMPLE_ROWS = 128
@@ -17,7 +17,9 @@ _SAMPLE_ROWS = 128
 
 def kind_of_sums(options: Options) -> type[Sums]:
     """Return the sums that the treatment of gaps calls for."""
-    return PairSums if options.missing == "pairwise" else Sums
+    if options.missing != "pairwise":
+        return Sums
+    return CorrelationSums if options.standardize else PairSums
 
 
 def sum_rows(

@@ -29,7 +29,7 @@ def measure(matrix: Matrix, options: Options) -> Moments:
         else "Ask for a few components, or use fewer variables.",
     )
     sums = sum_rows(matrix, kind_of_sums(options))
-    return sums.moments(options.ddof, options.standardize)
+    return sums.moments(options.ddof)
 
 
 def rescan_of(data: Callable[[], Matrix], moments: Moments, options: Options) -> Rescan:

@@ -1,7 +1,7 @@
 """Sums for the pairwise treatment of gaps: products with the mask of what is present."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -33,7 +33,9 @@ class PairSums(Sums):
     Entry (i, j) of `first` and `pair_squares` sums variable i over the rows with j.
     """
 
-    pair_squares: Array
+    #: Only correlations need these, and they take a third of the time.
+    pair_squares: Array | None
+    with_squares: ClassVar[bool] = False
 
     @classmethod
     def of(
@@ -64,7 +66,7 @@ class PairSums(Sums):
         if not np.isfinite(diagonal(second)).all() and np.isinf(block).any():
             raise InfiniteValueError
         mark_underflow(diagonal(second), block)
-        pair_squares = transposed(np.square(block, out=block)) @ plain
+        pair_squares = transposed(np.square(block, out=block)) @ plain if cls.with_squares else None
         n_rows = seen.any(axis=-1).sum(axis=-1)
         gaps = n_rows[..., None] - diagonal(count)
         return cls(origin, n_rows, gaps, count, weight, square_weight, first, second, pair_squares)
@@ -105,14 +107,16 @@ class PairSums(Sums):
         first = self.first + self.weight * shift
         second = self.second + shift * transposed(first)
         second += self.first * transposed(shift)
-        squares = self.pair_squares + shift * (self.first + first)
+        squares = self.pair_squares
+        if squares is not None:
+            squares = squares + shift * (self.first + first)
         mark_underflow(diagonal(second), diagonal(first - self.first)[..., None, :])
         return replace(self, origin=origin, first=first, second=second, pair_squares=squares)
 
-    def moments(self, ddof: float, standardize: bool = False) -> Moments:
+    def moments(self, ddof: float) -> Moments:
         """Turn the sums into moments. A pair that gives no estimate gets NaN.
 
-        When standardizing, the covariance is the one that the variables' own
+        With squares, the covariance is the one that the variables' own
         deviations turn into the pairwise correlations.
         """
         offset = self.first * reciprocal(self.weight)
@@ -125,7 +129,7 @@ class PairSums(Sums):
         )
         covariance = scatter / divisor
         counted = diagonal(self.count) > 0
-        if standardize:
+        if self.pair_squares is not None:
             squares = self.pair_squares - offset * self.first
             varies = squares > ROUNDING * self.pair_squares
             spread = np.sqrt(np.where(varies, squares, np.nan) / divisor)
@@ -148,3 +152,9 @@ class PairSums(Sums):
             divisor=np.fmax.reduce(divisor, every_pair),
             patchy=any_along((self.gaps > 0) & (diagonal(self.count) > 0), -1),
         )
+
+
+class CorrelationSums(PairSums):
+    """Pairwise sums from which each pair gets its own deviations."""
+
+    with_squares = True

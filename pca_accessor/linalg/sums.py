@@ -168,7 +168,7 @@ class Sums(Record):
         mark_underflow(moved.squares, (first - self.first)[..., None, :])
         return moved
 
-    def moments(self, ddof: float, standardize: bool = False) -> Moments:
+    def moments(self, ddof: float) -> Moments:
         """Turn the sums into moments."""
         offset = self.first / self.weight[..., None]
         divisor = divisor_of(self.weight, self.square_weight, ddof)

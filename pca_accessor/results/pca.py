@@ -303,7 +303,8 @@ class PCAResult(Result[Data], saved_as="PCAResult"):
         return self._layout.match(new, self._model.active)
 
     def _rebuild(self, scores: Table) -> Data:
-        step = partial(distances.reconstruction, self._model)
+        factors = np.column_stack([self._model.regression, self._model.mean])
+        step = partial(distances.reconstruction, factors)
         data: Data = scores.layout.label_data(scores.matrix.map_rows(step, len(self._model.mean)))
         return data
 

@@ -217,6 +217,15 @@ def flat(n, p):
     return pd.DataFrame(np.random.default_rng(0).normal(size=(n, p)))
 
 
+def in_units(n, p, decades):
+    return table(n, p) * 10 ** np.random.default_rng(1).uniform(0, decades, p)
+
+
+def slowly_decaying(n, p):
+    basis = np.linalg.qr(np.random.default_rng(1).normal(size=(p, p)))[0]
+    return (flat(n, p) / np.sqrt(np.arange(1, p + 1))) @ basis
+
+
 def converted(n, p, convert):
     return convert(table(n, p))
 
@@ -249,6 +258,26 @@ SURVEY = [
     exact("4,000 x 1,500, flat spectrum, k=10", partial(flat, 4000, 1500), 10),
     exact("3,000 x 1,500, a block per column, k=10", partial(by_column, 3000, 1500), 10),
     against_sklearn("1,000 x 1,000, all", partial(table, 1000, 1000), None),
+    against_sklearn(
+        "1,200 x 600, units over 2 decades, all", partial(in_units, 1200, 600, 2), None
+    ),
+    against_sklearn("600 x 600, units over 6 decades, all", partial(in_units, 600, 600, 6), None),
+    exact("1,500 x 1,000, slow decay, k=30", partial(slowly_decaying, 1500, 1000), 30),
+    against_sklearn("8,000 x 150, all", partial(table, 8000, 150), None),
+    against_sklearn(
+        "5,000 x 2,000, 90% of the variance",
+        partial(table, 5000, 2000),
+        0.9,
+        solvers=("covariance_eigh",),
+    ),
+    grouped(200_000, 50, 3),
+    Workload(
+        "100,000 x 3, window 250, k=3",
+        partial(table, 100_000, 3),
+        rolling,
+        "rolling().cov() + eigh",
+        [peers.rolling_eigh],
+    ),
     against_sklearn("3,000 x 1,000, all", partial(table, 3000, 1000), None),
     against_sklearn("300 x 20,000, all", partial(table, 300, 20_000), None),
     against_sklearn("60 x 400, k=3", partial(table, 60, 400), 3, solvers=("full", "arpack")),
