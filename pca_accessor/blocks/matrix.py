@@ -22,7 +22,7 @@ Change: TypeAlias = Callable[[Array, Rows, slice], Array]
 
 #: The number of values in a block that still stays in the processor's cache.
 BLOCK_SIZE = 2**19
-_SMALLEST_BLOCK = 2**17
+_SMALLEST_BLOCK = 2**18
 _ALIGNED = 32
 
 

@@ -104,8 +104,8 @@ def threads_for(shape: tuple[int, int]) -> AbstractContextManager[object]:
 
 
 def worth_threads(n: float, p: int) -> bool:
-    """Tell whether a pass over n x p values takes the two milliseconds that repay threads."""
-    return n * p * (20 + min(n, p)) > 6e7
+    """Tell whether a pass over n x p values takes the millisecond that repays threads."""
+    return n * p * (20 + min(n, p)) > 2e7
 
 
 def left_to_blas(size: int) -> bool:

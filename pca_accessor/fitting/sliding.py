@@ -26,9 +26,10 @@ def sliding_batches(sets: Segments, members: Array) -> list[list[Array]]:
     """Form runs from `members`, and batches from runs, as `fit_sliding` takes them."""
     if not len(members):
         return []
-    limit = min(max(_BATCH_SIZE // sets.matrix.shape[1] ** 2, 16), _MOST_WINDOWS)
     starts, stops = sets.starts[members], sets.stops[members]
-    lengths = stops - starts
+    lengths, roomy = stops - starts, _BATCH_SIZE // sets.matrix.shape[1] ** 2
+    # Long windows get long runs, which share the cost of their cores among more.
+    limit = max(min(roomy, _MOST_WINDOWS), min(8 * roomy, int(lengths.max()) // 16), 16)
     if sets.clock is None:
         reach = starts.searchsorted(starts + np.minimum(lengths // 2, limit), "right")
     else:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pca_accessor.blocks.arrays import Array, runs
+from pca_accessor.blocks.arrays import Array, as_slice, runs, take_rows
 from pca_accessor.fitting.options import Missing
 
 #: Rows whose log weight is this far below the newest cannot change a float64 sum.
@@ -82,7 +82,7 @@ def stretches(
     if not len(filled):
         return
     starts, stops = (edge[filled] for edge in windows.bounds)
-    present = present[filled]
+    present = take_rows(present, as_slice(filled))
     new_series = np.diff(windows.series[filled]) != 0
     if windows.decay is None and seen.all():
         new_series[:] = False

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from pca_accessor.blocks.arrays import Array, slices
+from pca_accessor.blocks.arrays import Array, as_slice, slices, take_rows
 from pca_accessor.blocks.errors import InfiniteValueError, TooLittleDataError
 from pca_accessor.blocks.matrix import BLOCK_SIZE, Block, InMemory, Matrix
 from pca_accessor.blocks.parallel import for_each
@@ -38,7 +38,8 @@ class WindowData:
             )
         if windows.order is not None:
             matrix = matrix.take_rows(windows.order)
-        seen = np.empty(matrix.shape, dtype=bool)
+        # By columns, as numpy is slow to reduce along short rows.
+        seen = np.empty(matrix.shape, dtype=bool, order="F")
 
         def look(block: Block) -> None:
             values = block.peek()
@@ -57,7 +58,7 @@ class WindowData:
         A constant that will sit out counts as absent, so that its gaps cost no rows.
         """
         starts, stops = self.windows.bounds
-        present = np.ones((len(starts), self.seen.shape[1]), dtype=bool)
+        present = np.ones((len(starts), self.seen.shape[1]), dtype=bool, order="F")
         for column in np.flatnonzero(~self.seen.all(axis=0)):
             seen = self.seen[:, column]
             counts = count_within(seen, starts, stops)
@@ -141,8 +142,9 @@ def steady_signs(models: Model, series: Array, reported: Array) -> None:
     """Flip, in place, each component that points against the last reported one."""
     is_reported = np.zeros(len(series), dtype=bool)
     is_reported[reported] = True
+    signs = np.ones((len(series), 1, models.count))
     for component in range(models.count):
-        vectors = models.vectors[:, :, component : component + 1].copy()
+        vectors = models.vectors[:, :, component : component + 1]
         # A component with a negative eigenvalue has no direction to follow.
         (fitted,) = (models.values[:, component] >= 0).nonzero()
         leads = is_reported[fitted]
@@ -151,13 +153,12 @@ def steady_signs(models: Model, series: Array, reported: Array) -> None:
         first = (before < 0) | (series[fitted] != series[fitted[before]])
         against = np.zeros(len(fitted), dtype=bool)
         for span in slices(len(fitted), BLOCK_SIZE // vectors.shape[1]):
-            pair = (vectors.take(each, axis=0) for each in (fitted[span], fitted[before[span]]))
+            pair = (take_rows(vectors, as_slice(at)) for at in (fitted[span], fitted[before[span]]))
             against[span] = agreeing_signs(*pair)[:, 0] < 0
         against &= ~first
         turns = np.cumsum(against & leads, dtype=np.int64)
         turns -= np.maximum.accumulate(turns * first)
-        signs = np.ones((len(vectors), 1))
-        signs[fitted[(turns + (against & ~leads)) % 2 == 1]] = -1.0
-        models.vectors[:, :, component] *= signs
-        if models.slopes is not None:
-            models.slopes[:, :, component] *= signs
+        signs[fitted, 0, component] = 1 - 2 * ((turns + (against & ~leads)) & 1)
+    models.vectors *= signs
+    if models.slopes is not None:
+        models.slopes *= signs
