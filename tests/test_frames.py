@@ -407,6 +407,7 @@ def test_small_counts_are_not_taken_for_totals(rng, n):
     [
         (["12.7%", "3%", "4%", "5%"], ".str.replace('%', '')"),
         (["1", "2", "3", "-"], "na_values=['-']"),
+        (["ozone", "2", "3", "4"], "header="),
         (["1,5", "2", "3", "4"], "decimal="),
     ],
 )

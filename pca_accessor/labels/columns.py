@@ -117,11 +117,12 @@ def _refuse_numbers_as_text(sample: list[Any], values: Any, name: Hashable) -> N
     unreadable = entries[pd.to_numeric(entries, errors="coerce").isna()]
     example = (unreadable if len(unreadable) else entries).iloc[0]
     way_out = "Convert it with pd.to_numeric, or read the file with decimal= or thousands="
-    if not _NUMBER_AS_TEXT.fullmatch(text := _as_text(example)):
-        way_out = (
-            f"If that marks a gap, read the file with na_values=[{text!r}], or use "
-            "pd.to_numeric with errors='coerce'"
-        )
+    if not (text := _as_text(example)):
+        way_out = "Read the file with skipinitialspace=True, or use pd.to_numeric(errors='coerce')"
+    elif _PLACEHOLDER.fullmatch(text):
+        way_out = f"Read the file with na_values=[{text!r}], or use pd.to_numeric(errors='coerce')"
+    elif not _NUMBER_AS_TEXT.fullmatch(text):
+        way_out = "Correct that entry and use pd.to_numeric or, if it is a heading, pass header="
     elif symbol := re.search("[%$€£¥₹]", text):
         way_out = f"Use .str.replace({symbol[0]!r}, ''), then pd.to_numeric"
     raise ValueError(

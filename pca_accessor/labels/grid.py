@@ -13,6 +13,7 @@ import xarray as xr
 from xarray.indexes import PandasIndex
 
 from pca_accessor.blocks.arrays import UNSAVED, Array, MaybeLazy
+from pca_accessor.labels.cells import nearest_cell, nearest_step
 from pca_accessor.labels.fields import (
     Field,
     aligned,
@@ -194,30 +195,17 @@ class GridLayout(Layout):
         for field, span in self.spans():
             sizes = field.features
             long = {dim for dim, size in sizes.items() if size > 1}
-            if name in (None, field.name) and long <= set(place) <= set(sizes):
-                at = [_nearest(self._index({d: n}), place.get(d)) for d, n in sizes.items()]
+            if name not in (None, field.name):
+                continue
+            if long <= set(place) <= set(sizes):
+                at = [nearest_step(self._index({d: n}), place.get(d)) for d, n in sizes.items()]
                 return int(span.start + np.ravel_multi_index(at, tuple(sizes.values())))
-            if name in (None, field.name) and (cell := self._cell(sizes, place)) is not None:
+            if (cell := nearest_cell(self.coords, sizes, place)) is not None:
                 return int(span.start + cell)
         raise UnknownLabelError(
             f"{label!r} does not pick out one cell. Give a dict with a value for each of "
             f"{listing(self.features)}, or (name, dict) to choose the data variable too."
         )
-
-    def _cell(self, sizes: dict[Hashable, int], place: Mapping[Hashable, Any]) -> int | None:
-        """Find the cell nearest to values of other coordinates, such as a 2-D lat and lon."""
-        known = coordinates_on(self.coords, set(sizes)).variables
-        if not place or not set(place) <= set(known):
-            return None
-        squares = np.zeros(prod(sizes.values()))
-        for name, value in place.items():
-            cells = known[name].set_dims(sizes).to_numpy().ravel()
-            if cells.dtype.kind == "f" and np.nanmin(cells) <= value <= np.nanmax(cells):
-                squares += np.nan_to_num(np.square(cells - value), nan=np.inf)
-            else:
-                squares += np.where(cells == value, 0.0, np.inf)
-        (nearest,) = np.nonzero(np.isfinite(squares) & (squares == np.min(squares)))
-        return int(nearest[0]) if len(nearest) == 1 else None
 
     def take_rows(self, positions: Array) -> Self:
         """Return the layout of some rows. Several sample dimensions become one."""
@@ -375,14 +363,3 @@ def _sample_dimensions(data: xr.Dataset, dim: Any) -> list[Hashable]:
 def _storable(index: pd.Index) -> Any:
     """Return labels in a form that xarray can index and, if possible, write."""
     return index if isinstance(index, xr.CFTimeIndex) else np.asarray(index)
-
-
-def _nearest(index: pd.Index, value: Any) -> int:
-    """Find a coordinate value; a float goes to the nearest cell within the grid."""
-    if value is None:
-        return 0
-    if index.dtype.kind == "f" and isinstance(value, int | float | np.number):
-        distances = np.abs(index.to_numpy() - value)
-        if distances.min() <= np.abs(np.diff(index)).max(initial=1e-6 * abs(float(value))):
-            return int(distances.argmin())
-    return locate_label(index, value, f"values of {index.name!r}")

@@ -2,8 +2,8 @@
 
 Forming a covariance matrix loses whatever lies below about 1e-16 of its largest
 eigenvalue. Where the wanted eigenvalues are far above that, one `eigh` is enough.
-Otherwise the correlation matrix is decomposed, which cures bad units, and its
-smallest directions are measured again on the data, which cures near-collinearity.
+Otherwise the smallest directions are measured again on the data, which cures
+near-collinearity. Bad units are cured first, by way of the correlation matrix.
 """
 
 from collections.abc import Callable
@@ -72,9 +72,8 @@ def trusted_above(largest: Array, variances: Array, precision: Precision) -> Arr
 
 def null_below(variances: Array, precision: Precision) -> Array:
     """Bound the variance that rounding alone can give to any direction."""
-    bound: Array = variances.max(axis=-1) * np.einsum(
-        "...i,...i", precision.rounding, precision.rounding
-    )
+    rounding = precision.rounding
+    bound: Array = variances.max(axis=-1) * np.einsum("...i,...i", rounding, rounding)
     return bound
 
 
@@ -100,19 +99,14 @@ def decompose(
     last = values[np.arange(len(values)), needed - 1]
     (poor,) = (last <= trusted_above(values[:, 0], variances, precision)).nonzero()
     if len(poor):
-        own, scales = precision[poor], np.sqrt(variances[poor])
 
         def rescan_poor(members: Array, basis: Array) -> Array:
             return rescan(poor[members], basis)
 
-        spread, settled = _spread(scales), False
-        if values.shape[1] == size and spread < _direct_spread(size, own):
-            better, turned = _resolve(values[poor], vectors[poor], scales, own, rescan_poor)
-            # Among unlike units, a faint direction may be real, and only correlations can tell.
-            last = better[np.arange(len(poor)), needed[poor] - 1]
-            settled = spread < _ALIKE or (last > _DISCERNIBLE * better[:, 0]).all()
-        if not settled:
-            better, turned = _through_correlations(matrices[poor], scales, own, rescan_poor)
+        first = values[poor], vectors[poor]
+        better, turned = _improved(
+            matrices[poor], first, needed[poor], precision[poor], rescan_poor
+        )
         # An indefinite pairwise matrix has no root, and keeps its first answer.
         definite = better[:, 0] > 0
         values[poor[definite], :count] = better[definite, :count]
@@ -122,6 +116,21 @@ def decompose(
         beyond = np.arange(count) >= precision.max_rank[:, None]
         values[beyond & ~precision.patchy[:, None]] = 0.0
     return values, vectors
+
+
+def _improved(
+    matrices: Array, first: tuple[Array, Array], needed: Array, precision: Precision, rescan: Rescan
+) -> tuple[Array, Array]:
+    """Return accurate spectra: the `first` ones corrected if that will do, or else new ones."""
+    size, scales = matrices.shape[-1], np.sqrt(diagonal(matrices))
+    spread = _spread(scales)
+    if first[0].shape[1] == size and spread < _direct_spread(size, precision):
+        values, vectors = _resolve(*first, scales, precision, rescan)
+        # Among unlike units, a faint direction may be real, and only correlations can tell.
+        last = values[np.arange(len(values)), needed - 1]
+        if spread < _ALIKE or (last > _DISCERNIBLE * values[:, 0]).all():
+            return values, vectors
+    return _through_correlations(matrices, scales, precision, rescan)
 
 
 def _spread(scales: Array) -> float:
