@@ -142,3 +142,11 @@ def test_infinity_is_named_in_new_and_in_wide_data(rng):
 def test_large_integers_beside_a_gap(start, dtype):
     with pytest.raises(ValueError, match="integers in 'a'"):
         B.assign(a=pd.Series([start, start + 1, start + 3, None], dtype=dtype)).pca.fit()
+
+
+def test_the_check_for_totals_survives_extreme_units(rng):
+    for _ in range(20):
+        data = pd.DataFrame(rng.normal(size=(10, 3)))
+        close(
+            (data * 1e200).pca.fit(standardize=True).scores, data.pca.fit(standardize=True).scores
+        )

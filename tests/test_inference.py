@@ -192,3 +192,10 @@ def test_bartlett_leaves_out_weightless_variables(rng):
     data = normal(rng)
     weighted = data.pca.fit(variable_weights={0: 1, 1: 1, 2: 0, 3: 1})
     close(weighted.inference.bartlett(), data[[0, 1, 3]].pca.fit().inference.bartlett())
+
+
+def test_bootstrap_bounds_of_cumulative_shares_rise(rng):
+    inference = pd.DataFrame(rng.normal(size=(20, 90))).pca.fit(12).inference
+    found = inference.proportion_intervals(method="bootstrap", n_resamples=99, rng=0)
+    assert found.low.is_monotonic_increasing
+    assert (found.low < 0.5).all()

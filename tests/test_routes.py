@@ -1,6 +1,7 @@
 """Every route to a spectrum against an SVD."""
 
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -214,3 +215,27 @@ def test_thread_limits_are_respected_and_restored(rng):
             assert inner == outer
         assert threads() <= {1}
     assert threads() == before
+
+
+def test_overlapping_fits_leave_the_thread_limit_as_found(rng):
+    data, before = table(rng, 100_000, 8), threadpoolctl.threadpool_info()
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(lambda k: data.pca.fit(k).eigenvalues.iloc[0], [1, 2, 3, 4] * 3))
+        assert threadpoolctl.threadpool_info() == before
+    close(found, by_svd(data).values[0])
+
+
+@pytest.mark.parametrize("shape", [(500, 300), (20_000, 5), (5000, 50), (150_000, 5), (40, 9000)])
+@pytest.mark.parametrize("mean", [1013, 9000, 1e9])
+@pytest.mark.parametrize("grouped", [False, True])
+def test_edits_are_told_from_rounding_at_any_offset(rng, shape, mean, grouped):
+    for count in (2, 5, None):
+        values = rng.normal(mean, 1, shape)
+        values[:: shape[0] // 4, 1] = np.nan if count == 5 else mean
+        data = pd.DataFrame(values, copy=False)
+        result = (data.groupby(data.index % 2) if grouped else data).pca.fit(count)
+        result = result[1] if grouped else result
+        result.residuals()
+        values[1, 2] += 0.01
+        with pytest.raises(ValueError, match="changed in place"):
+            result.residuals()

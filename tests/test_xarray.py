@@ -236,17 +236,37 @@ def test_edits_of_gaps_and_of_constants(rng):
         imputed.residuals()
 
 
-@pytest.mark.parametrize("names", [["a", "b", "c"], [17, 4, 9]])
-def test_stations_are_matched_by_their_identifiers(rng, names):
+def stations(rng, **coords):
     values = rng.normal(size=(50, 3)) * [1, 5, 20]
-    data = xr.DataArray(values, {"id": ("station", names)}, ["time", "station"])
+    return xr.DataArray(values, {k: ("station", v) for k, v in coords.items()}, ["time", "station"])
+
+
+def test_stations_are_matched_by_their_names(rng):
+    data = stations(rng, rank=[2, 1, 3], name=["a", "b", "c"])
     result = data.pca.fit(2)
     close(result.transform(data[:, ::-1]), result.scores)
-    with pytest.raises(ValueError, match="coordinate 'id' has no entry"):
-        result.transform(data.assign_coords(id=data.id + data.id))
-    numbered = data.assign_coords(station=[0, 1, 2])
+    with pytest.raises(ValueError, match="coordinate 'name' has no entry"):
+        result.transform(data.assign_coords(name=("station", ["a", "b", "z"])))
+
+
+@pytest.mark.parametrize(
+    "coords", [{"id": [17, 4, 9]}, {"id": ["a", "b", "c"], "station": [0, 1, 2]}]
+)
+def test_stations_that_may_be_others_are_refused(rng, coords):
+    data = stations(rng, **coords)
     with pytest.raises(ValueError, match="coordinate 'id' differs"):
-        numbered.pca.fit(2).transform(numbered.assign_coords(id=("station", names[::-1])))
+        data.pca.fit(2).transform(data.assign_coords(id=("station", coords["id"][::-1])))
+
+
+def test_other_coordinates_do_not_get_in_the_way(rng):
+    data = stations(rng, station=[5, 6, 7], count=[9, 9, 9], note=np.array(["a", None, "a"]))
+    result = data.pca.fit(2)
+    close(result.transform(data.assign_coords(count=data["count"] + 1)), result.scores)
+    data = stations(rng, id=np.array([1, 2, 3], ">i4"))
+    close(data.pca.fit(2).transform(data), data.pca.fit(2).scores)
+    data = field(rng)
+    result = data.stack(cell=["lat", "lon"]).pca.fit(2)
+    close(result.transform(data.stack(cell=["lon", "lat"])), result.scores)
 
 
 def test_two_fits_correlate_without_confusing_their_components(rng):

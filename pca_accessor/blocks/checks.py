@@ -49,11 +49,11 @@ def ends_in_totals(matrix: InMemory, mean: Array, deviation: Array) -> bool:
     """Tell whether the last row sums the others in two columns, and averages them in the rest."""
     varying = deviation > 0
     last = matrix.read(slice(-1, None))[0, varying]
-    average = np.abs(last - mean[varying]) < deviation[varying] / 2
+    distance = np.abs(last - mean[varying]) / deviation[varying]
     totals = matrix.fold(0, lambda block: np.nansum(block.peek(), axis=0), iadd)[varying]
     # Totals are often rounded for display.
     summed = np.isclose(totals - last, last, rtol=1e-4, atol=0)
     if not summed.all():
-        # In sparse counts, the last row often repeats a column's only other entry.
-        summed &= (last - mean[varying]) ** 2 > matrix.shape[0] / 2 * deviation[varying] ** 2
-    return bool(last.any() and summed.sum() > 1 and (summed | average).all())
+        # A total of many rows stands far out. In sparse counts, a sum of few is mere chance.
+        summed &= distance > (0.7 * matrix.shape[0]) ** 0.5
+    return bool(last.any() and summed.sum() > 1 and (summed | (distance < 0.5)).all())

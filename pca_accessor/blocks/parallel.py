@@ -11,7 +11,7 @@ from contextlib import (
     nullcontext,
 )
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -38,30 +38,39 @@ def _blas() -> Any:
 class _BlasLimit(ContextDecorator):
     """Holds BLAS to one thread, and yields how many the user had allowed.
 
-    The limit is process-wide, so overlapping fits share it: the first one in sets
-    it, and the last one out restores what was there.
+    The limit is mostly process-wide, so overlapping fits share the first one's. Only the
+    thread that set it can be sure to lift it, and it does so without waiting for the others.
     """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._holders = 0
+        self._owner: int | None = None
+        self._depth = 0
         self._allowed = 1
         self._restore = ExitStack()
 
+    @property
+    def is_mine(self) -> bool:
+        """Whether this thread has set the limit."""
+        return self._owner == threading.get_ident()
+
     def __enter__(self) -> int:
         with self._lock:
-            if not self._holders:
+            if self._owner is None:
                 counts = [lib.num_threads for lib in _blas().lib_controllers]
                 self._allowed = min(counts, default=1)
                 self._restore.enter_context(_blas().limit(limits=1))
-            self._holders += 1
+                self._owner = threading.get_ident()
+                self._depth = 0
+            self._depth += self.is_mine
             return self._allowed
 
     def __exit__(self, *exception: object) -> None:
         with self._lock:
-            self._holders -= 1
-            if not self._holders:
+            self._depth -= self.is_mine
+            if self.is_mine and not self._depth:
                 self._restore.close()
+                self._owner = None
 
 
 single_threaded_blas = _BlasLimit()
@@ -83,12 +92,15 @@ def own_threads() -> Iterator[Team]:
     if team := _team.get():
         yield team
         return
-    with single_threaded_blas as size, ThreadPoolExecutor(size) as pool:
-        token = _team.set(team := Team(size, pool))
-        try:
-            yield team
-        finally:
-            _team.reset(token)
+    with single_threaded_blas as size:
+        # MKL keeps a limit for each thread.
+        limit = partial(_blas().limit, limits=1) if single_threaded_blas.is_mine else None
+        with ThreadPoolExecutor(size, initializer=limit) as pool:
+            token = _team.set(team := Team(size, pool))
+            try:
+                yield team
+            finally:
+                _team.reset(token)
 
 
 def threads_for(shape: tuple[int, int]) -> AbstractContextManager[object]:

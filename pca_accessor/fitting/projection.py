@@ -7,7 +7,7 @@ from operator import iadd
 
 import numpy as np
 
-from pca_accessor.blocks.arrays import Array, MaybeLazy, keep_only, reciprocal
+from pca_accessor.blocks.arrays import EPSILON, Array, MaybeLazy, keep_only, reciprocal
 from pca_accessor.blocks.errors import InfiniteValueError
 from pca_accessor.blocks.matrix import Block, InMemory, Matrix
 from pca_accessor.fitting.model import Model
@@ -36,7 +36,7 @@ class Projector:
         offsets = np.abs(centre)
         smallest = model.values.min(where=model.values > 0, initial=np.inf)
         large = (offsets * model.multiplier).max() > SMALL_OFFSET * np.sqrt(smallest)
-        scale = checksum_units(model.deviation, centre) * model.active
+        scale = checksum_units(model.deviation, centre * (not large)) * model.active
         return cls(centre, scale, model.projection, bool(large))
 
     def scores(self, matrix: Matrix) -> MaybeLazy:
@@ -48,7 +48,14 @@ class Projector:
         if not isinstance(matrix, InMemory):
             return Source(matrix), self.scores(matrix)
         scores, checksums = self._scores_and_checksums(matrix)
-        return Source(matrix, Witness(checksums, self._checksums)), scores
+        return Source(matrix, Witness(checksums, self._checksums, self._noise(matrix))), scores
+
+    def _noise(self, matrix: InMemory) -> float:
+        """Bound the rounding of a checksum, as BLAS may add its terms in another order."""
+        n, p = matrix.shape
+        offsets = 0.0 if self.centre_first else np.abs(self.centre) @ reciprocal(self.scale)
+        rows = 1 if matrix.best_axis else n / len(matrix.spans(0, self.vectors.shape[1]))
+        return float(16 * EPSILON * (offsets + 4 * p) * math.sqrt(rows * p))
 
     def _checksums(self, matrix: InMemory) -> Array:
         return self._scores_and_checksums(matrix, 0)[1]
@@ -95,8 +102,8 @@ class Projector:
             values = block.peek() if scale.all() else block.read()
         if not scale.all():
             keep_only(values, scale > 0)
-        products, offsets = factors @ values.T, factors @ centre
-        products[-1] -= offsets[-1]
+        products = factors @ values.T
+        products[-1] -= factors[-1] @ centre
         if not math.isfinite(products[-1].sum()):
             gappy = ~np.isfinite(products[-1])
             few = 8 * np.count_nonzero(gappy) < len(gappy)
@@ -108,12 +115,15 @@ class Projector:
             products[-1, at] = sums = rows @ factors[-1]
             if not math.isfinite(sums.sum()) and np.isinf(rows).any():
                 raise InfiniteValueError
-        return products, offsets[:-1, None]
+        return products, (factors[:-1] @ centre)[:, None]
 
 
 def holding(matrix: Matrix, batch: Model) -> Source:
     """Hold the data of a batch of models, at the cost of one quick pass."""
     sample = batch[:: max(len(batch.mean) // 1000, 1)]
-    scale = checksum_units(sample.deviation.max(axis=0), np.abs(sample.centre).max(axis=0))
-    probe = Projector(0 * scale, scale, np.zeros((len(scale), 0)), centre_first=False)
+    deviation = sample.deviation.max(axis=0)
+    centre = (sample.centre * reciprocal(sample.active.sum(axis=0))).sum(axis=0)
+    large = bool((np.abs(centre) > SMALL_OFFSET * deviation).any())
+    apart = np.abs(sample.centre - centre).max(axis=0, where=sample.active, initial=0.0)
+    probe = Projector(centre, checksum_units(deviation, apart), np.zeros((len(centre), 0)), large)
     return probe.hold(matrix)[0] if isinstance(matrix, InMemory) else Source(matrix)

@@ -18,6 +18,8 @@ class Witness:
     #: In standard deviations, so that one tolerance suits all data.
     checksums: Array
     recompute: Callable[[InMemory], Array]
+    #: How far rounding alone can move a checksum whose terms cancel.
+    noise: float = 0.0
 
     def recognises(self, matrix: InMemory) -> bool:
         """Tell whether the data still gives the same sums."""
@@ -25,7 +27,7 @@ class Witness:
             now = self.recompute(matrix)
         except (ValueError, TypeError):
             return False
-        return np.allclose(now, self.checksums, rtol=1e-11, atol=3e-8, equal_nan=True)
+        return np.allclose(now, self.checksums, 1e-11, 3e-8 + self.noise, equal_nan=True)
 
 
 @dataclass

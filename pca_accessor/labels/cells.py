@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from math import prod
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,8 @@ def nearest_cell(
     squares = np.zeros(prod(sizes.values()))
     for name, value in place.items():
         cells = known[name].set_dims(sizes).to_numpy().ravel()
-        if cells.dtype.kind == "f" and np.nanmin(cells) <= value <= np.nanmax(cells):
+        measured = cells.dtype.kind == "f" and isinstance(value, Real)
+        if measured and np.nanmin(cells) <= value <= np.nanmax(cells):
             squares += np.nan_to_num(np.square(cells - value), nan=np.inf)
         else:
             squares += np.where(cells == value, 0.0, np.inf)

@@ -116,9 +116,14 @@ def aligned(
                 f"{what} has {array.sizes[dim]} steps along {dim!r}, not {size}. Use the "
                 "fitted grid."
             )
+    unindexed = {dim for dim in sizes if dim not in array.indexes or dim not in coords.indexes}
     for name, own in coords.variables.items():
-        placed = own.dims and set(own.dims) <= set(sizes) and name not in sizes
-        if placed and name in array.coords and not _same(own, array[name].variable):
+        if name not in array.coords or not (own.dims and set(own.dims) <= set(sizes)):
+            continue
+        # Counts and dates may change from file to file, where an index identifies the cells.
+        telling = own.dtype.kind == "f" or _is_text(own) or unindexed & set(own.dims)
+        level = name in coords.indexes and not unindexed & set(own.dims)
+        if telling and not level and not _same(own, array[name].variable):
             raise ValueError(
                 f"{what}'s coordinate {name!r} differs. Use the fitted grid or, if it does not "
                 f"identify the cells, call .drop_vars({name!r})."
@@ -127,23 +132,28 @@ def aligned(
 
 
 def _shared_key(dim: Hashable, array: xr.DataArray, coords: xr.Dataset) -> Hashable | None:
-    """Return the dimension's own coordinate, or else one of identifiers, such as station names."""
+    """Return the dimension's own coordinate, or else one of distinct names, as stations have."""
     if dim in array.indexes and dim in coords.indexes:
         return dim
     for name, own in coords.variables.items():
         shared = name in array.coords and own.dims == array[name].dims == (dim,)
-        if shared and own.dtype.kind != "f" and own.to_index().is_unique:
+        if shared and _is_text(own) and own.to_index().is_unique:
             return name
     return None
 
 
+def _is_text(variable: xr.Variable) -> bool:
+    kind = pd.api.types.infer_dtype(variable.to_numpy().ravel(), skipna=False)
+    return kind in ("string", "bytes")
+
+
 def _same(own: xr.Variable, given: xr.Variable) -> bool:
     if set(given.dims) != set(own.dims):
-        return False
-    given = given.transpose(*own.dims)
-    if own.dtype.kind == given.dtype.kind == "f":
-        return np.allclose(given, own, rtol=1e-6, atol=0, equal_nan=True)
-    return bool(own.equals(given))
+        return not given.dims
+    left, right = (each.transpose(*own.dims).to_numpy().ravel() for each in (own, given))
+    if left.dtype.kind == right.dtype.kind == "f":
+        return np.allclose(right, left, rtol=1e-6, atol=0, equal_nan=True)
+    return pd.Series(left.tolist(), dtype=object).equals(pd.Series(right.tolist(), dtype=object))
 
 
 def read_fields(
