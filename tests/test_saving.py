@@ -174,17 +174,18 @@ def test_a_table_too_long_for_a_sheet_is_refused(rng, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("kind", ["dictionary", "decimal", "dateutil"])
-def test_labels_from_parquet_and_dateutil(tmp_path, kind):
-    labels = {
-        "dictionary": pa.array(list("abab")).dictionary_encode(),
-        "decimal": pa.array(map(Decimal, "1234")),
-    }.get(kind)
+@pytest.mark.parametrize(
+    "labels", [pa.array(list("abab")).dictionary_encode(), pa.array(map(Decimal, "1234"))]
+)
+def test_labels_from_parquet(tmp_path, labels):
+    index = pd.Index(pd.arrays.ArrowExtensionArray(labels))
+    assert list(reloaded(A.set_axis(index).pca.fit(), tmp_path).scores.index) == list(index)
+
+
+@pytest.mark.skipif(pd.__version__ < "3", reason="pandas 2 cannot use the zones of dateutil 4.")
+def test_a_time_zone_from_dateutil(tmp_path):
     index = pd.date_range("2020", periods=4, tz="dateutil/Europe/Paris")
-    if labels is not None:
-        index = pd.Index(pd.arrays.ArrowExtensionArray(labels))
-    A.set_axis(index).pca.fit().save(tmp_path / "result")
-    assert list(pca_accessor.load(tmp_path / "result").scores.index) == list(index)
+    assert list(reloaded(A.set_axis(index).pca.fit(), tmp_path).scores.index) == list(index)
 
 
 def test_what_would_not_load_is_not_saved(tmp_path, monkeypatch):
