@@ -19,7 +19,7 @@ from pca_accessor.fitting.segments import RowSets, groups_of
 from pca_accessor.fitting.single import NO_VARIATION, costs_rows, fit_once
 from pca_accessor.fitting.tall import precision_of
 from pca_accessor.linalg.common import Covariances
-from pca_accessor.linalg.directions import with_conventional_signs
+from pca_accessor.linalg.directions import conventional_signs, with_conventional_signs
 from pca_accessor.linalg.leading import leading_eigh
 from pca_accessor.linalg.moments import Moments
 from pca_accessor.linalg.spectrum import count_explaining, trusted_above, unit_root
@@ -152,8 +152,8 @@ class _Groups:
         models = Model(
             mean=np.where(moments.present, moments.mean, np.nan),
             deviation=deviation,
-            multiplier=np.tile(self.multiplier, (n_groups, 1)),
-            active=np.tile(self.active, (n_groups, 1)),
+            multiplier=self.multiplier[None].repeat(n_groups, axis=0),
+            active=self.active[None].repeat(n_groups, axis=0),
             values=values[:, :count],
             vectors=np.broadcast_to(vectors[:, :count], (n_groups, len(vectors), count)),
             total=total,
@@ -208,22 +208,25 @@ def _maximum_likelihood(groups: _Groups, n_common: int | None) -> CommonFit:
     best = matrices.common()
     if q < p - 1:
         best = matrices.partial(best.point, q)
-    pooled = matrices.pooled_variances(best.point)
+    inner = matrices.in_basis(best.point)
+    pooled = groups.dof @ diagonal(inner)
     order = np.argsort(-pooled[: p if q >= p - 1 else q], kind="stable")
     basis = best.point[:, [*order, *range(len(order), p)]]
-    bases = basis[None]
+    bases, variances = basis[None], diagonal(inner)[:, order[:q]]
     if q < p:
-        bases = np.tile(basis, (len(groups.dof), 1, 1))
-        specific = np.linalg.svd(matrices.roots @ basis[:, q:], full_matrices=False)[2]
-        bases[:, :, q:] = basis[:, q:] @ transposed(specific)
-    bases = with_conventional_signs(bases)
-    turned = matrices.roots @ bases
-    covariances = transposed(turned) @ turned
-    bases = np.broadcast_to(groups.embed(bases), (len(turned), len(groups.varying), p))
+        bases = np.tile(basis, (len(inner), 1, 1))
+        _, singular, turn = np.linalg.svd(matrices.roots @ basis[:, q:], full_matrices=False)
+        bases[:, :, q:] = basis[:, q:] @ transposed(turn)
+        variances = np.hstack([variances, singular**2])
+    signs = conventional_signs(bases)
+    covariances = inner.take(order[:q], 1).take(order[:q], 2) * np.outer(signs[0, :q], signs[0, :q])
+    bases = np.broadcast_to(
+        groups.embed(bases * signs[:, None]), (len(inner), len(groups.varying), p)
+    )
     return replace(
-        groups.result(bases[0, :, :q], covariances[:, :q, :q]),
+        groups.result(bases[0, :, :q], covariances),
         bases=bases,
-        variances=diagonal(covariances) * groups.rescale[:, None],
+        variances=variances * groups.rescale[:, None],
         n_common=q,
         statistic=matrices.statistic(best.value),
     )

@@ -56,11 +56,11 @@ class Covariances:
         """The number of variables."""
         return int(self.roots.shape[-1])
 
-    def pooled_variances(self, basis: Array) -> Array:
-        """Return the pooled variance along each vector."""
-        turned = self._stacked @ basis
-        variances: Array = np.einsum("ij,ij->j", turned, turned)
-        return variances
+    def in_basis(self, basis: Array) -> Array:
+        """Return B'S_iB for each group."""
+        turned = (self.roots.reshape(-1, self.size) @ basis).reshape(self.roots.shape)
+        matrices: Array = transposed(turned) @ turned
+        return matrices
 
     def statistic(self, value: float) -> float:
         """Turn a model's mean log determinant into its likelihood-ratio statistic."""
@@ -153,12 +153,11 @@ class Covariances:
     def _slope(self, n_common: int, basis: Array) -> Slope:
         """Differentiate the mean log determinant by the angles between the vectors."""
         p, shares, free = self.size, self._shares, slice(n_common, None)
-        turned = (self.roots.reshape(-1, p) @ basis).reshape(self.roots.shape)
-        matrices = transposed(turned) @ turned
+        matrices = self.in_basis(basis)
         variances = diagonal(matrices).copy()
         inverses = 1 / variances
         logs = np.log(variances).sum(axis=1)
-        pull = np.einsum("gij,gj->ij", matrices, shares[:, None] * inverses)
+        pull = ((inverses.T * shares)[:, None, :] @ matrices.swapaxes(0, 1))[:, 0].T
         if n_common < p:
             unit = np.sqrt(inverses[:, free])
             scale = outer(unit, unit)
@@ -176,9 +175,10 @@ class Covariances:
 
 
 def _turn(basis: Array, angles: Array) -> Array:
-    """Rotate by the Cayley transform of the antisymmetric `angles`."""
-    if np.vdot(angles, angles) < EPSILON**0.5:
-        change = angles + angles @ angles / 2  # This is orthogonal to within rounding.
+    """Rotate by the antisymmetric `angles`, through the Cayley transform unless they are small."""
+    if np.vdot(angles, angles) < EPSILON ** (1 / 3):
+        # This series is orthogonal up to the sixth power of the angles.
+        change = angles + angles @ (angles / 2 + angles @ angles / 8)
     else:
         change = np.linalg.solve(np.eye(len(basis)) - angles / 2, angles)
     turned: Array = basis + basis @ change

@@ -113,7 +113,7 @@ def _dtype_name(dtype: Any) -> str:
     """Return a name that pandas reads back, or "object" for a type that has none."""
     if isinstance(dtype, pd.ArrowDtype):
         name = "utf8[pyarrow]" if str(dtype) == "string[pyarrow]" else str(dtype)
-        with suppress(TypeError, NotImplementedError):
+        with suppress(TypeError, ValueError, NotImplementedError):
             return name if pd.api.types.pandas_dtype(name) == dtype else "object"
         return "object"
     return str(dtype)
