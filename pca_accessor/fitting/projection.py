@@ -36,7 +36,7 @@ class Projector:
         offsets = np.abs(centre)
         smallest = model.values.min(where=model.values > 0, initial=np.inf)
         large = (offsets * model.multiplier).max() > SMALL_OFFSET * np.sqrt(smallest)
-        scale = checksum_units(model.deviation, centre * (not large)) * model.active
+        scale = checksum_units(model.deviation, 0.0 if large else centre) * model.active
         return cls(centre, scale, model.projection, bool(large))
 
     def scores(self, matrix: Matrix) -> MaybeLazy:
@@ -48,7 +48,7 @@ class Projector:
         if not isinstance(matrix, InMemory):
             return Source(matrix), self.scores(matrix)
         scores, checksums = self._scores_and_checksums(matrix)
-        return Source(matrix, Witness(checksums, self._checksums, self._noise(matrix))), scores
+        return Source(matrix, Witness(checksums, self._checksums, self._noise)), scores
 
     def _noise(self, matrix: InMemory) -> float:
         """Bound the rounding of a checksum, as BLAS may add its terms in another order."""
@@ -96,11 +96,12 @@ class Projector:
         columns = block.columns
         factors, centre = factors[:, columns], self.centre[columns]
         scale = self.scale[columns]
+        masked = np.count_nonzero(scale) < len(scale)
         if self.centre_first:
             values, centre = block.read(minus=centre), 0 * centre
         else:
-            values = block.peek() if scale.all() else block.read()
-        if not scale.all():
+            values = block.read() if masked else block.peek()
+        if masked:
             keep_only(values, scale > 0)
         products = factors @ values.T
         products[-1] -= factors[-1] @ centre

@@ -19,7 +19,7 @@ class Witness:
     checksums: Array
     recompute: Callable[[InMemory], Array]
     #: How far rounding alone can move a checksum whose terms cancel.
-    noise: float = 0.0
+    noise: Callable[[InMemory], float] | None = None
 
     def recognises(self, matrix: InMemory) -> bool:
         """Tell whether the data still gives the same sums."""
@@ -27,7 +27,8 @@ class Witness:
             now = self.recompute(matrix)
         except (ValueError, TypeError):
             return False
-        return np.allclose(now, self.checksums, 1e-11, 3e-8 + self.noise, equal_nan=True)
+        slack = 3e-8 + (self.noise(matrix) if self.noise else 0.0)
+        return np.allclose(now, self.checksums, rtol=1e-11, atol=slack, equal_nan=True)
 
 
 @dataclass
@@ -58,7 +59,7 @@ class Source:
         return matrix.take_rows(self.rows).with_weights(self.weights)
 
 
-def checksum_units(deviation: Array, centre: Array) -> Array:
+def checksum_units(deviation: Array, centre: Array | float) -> Array:
     """Return, for each variable, a unit in which edits show and rounding does not."""
     size = deviation + np.abs(centre) / SMALL_OFFSET
     return np.where(size > 0, size, 1.0)

@@ -18,10 +18,14 @@ from pca_accessor.linalg.sums import DiagonalSums
 def refuse_totals(table: Table, fit: TableFit) -> None:
     """Raise if a spreadsheet's totals row was fitted, which shows as a dominant last score."""
     matrix, model = table.matrix, fit.model
-    if not isinstance(matrix, InMemory) or matrix.weights is not None or model.n_obs < 5:
+    if (
+        not isinstance(matrix, InMemory)
+        or matrix.weights is not None
+        or (n := int(model.n_obs)) < 5
+    ):
         return
     last = zip(fit.scores[-1, :2].tolist(), model.values[:2].tolist(), strict=True)
-    dominant = any(8 * score * score > int(model.n_obs) * value for score, value in last)
+    dominant = any(8 * score * score > n * value for score, value in last)
     if dominant and ends_in_totals(matrix, model.centre, model.deviation):
         raise ValueError(
             f"The last row, {table.layout.name_row(matrix.shape[0] - 1)}, is the total of the "
