@@ -21,19 +21,20 @@ def varimax(loadings: Array) -> Array:
     p, k = rows.shape
     # The identity rides along and becomes the rotation.
     turned = np.hstack([rows.T, np.eye(k)])
-    rounds = list(_disjoint_pairs(k))
+    rounds, mean = list(_disjoint_pairs(k)), np.full(p, 1 / p, dtype=complex)
     for _ in range(_MAX_SWEEPS):
-        largest = 0.0
+        gains = []
         for left, right in rounds:
-            points = turned[left] + 1j * turned[right]
-            squares = points[:, :p] ** 2
-            gain = (squares**2).mean(axis=1) - squares.mean(axis=1) ** 2
+            points = turned.take(left, axis=0).astype(complex)
+            points.imag = turned.take(right, axis=0)
+            squares = np.square(points[:, :p])
+            gain = np.square(squares) @ mean - np.square(squares @ mean)
             # Where every angle is as good as another, the pair stays.
-            angles = np.where(np.abs(gain) > 1e-13, np.angle(gain) / 4, 0.0)
+            angles = np.arctan2(gain.imag, gain.real) * (np.abs(gain) > 1e-13) / 4
             points *= np.exp(-1j * angles)[:, None]
             turned[left], turned[right] = points.real, points.imag
-            largest = max(largest, np.abs(angles * gain).max(initial=0.0))
-        if largest < 1e-13 / k:
+            gains.append(angles * gain)
+        if np.abs(np.concatenate(gains)).max(initial=0.0) < 1e-13 / k:
             return turned[:, p:].T
     raise ValueError("Varimax did not converge. Rotate fewer components: keep(n).")
 

@@ -1,12 +1,15 @@
 """Components rotated toward simple structure."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from pca_accessor.blocks.arrays import Array, MaybeLazy
+from pca_accessor.blocks.arrays import Array, MaybeLazy, times
+from pca_accessor.blocks.matrix import Block
+from pca_accessor.blocks.wrap import matrix_of
 from pca_accessor.fitting.model import Model
 from pca_accessor.fitting.options import check_choice
 from pca_accessor.fitting.table import TableFit
@@ -93,7 +96,7 @@ class RotatedPCAResult(Result[Data], saved_as="RotatedPCAResult"):
         """
         table = self._layout.match(new, self._model.active)
         with table.computing() as matrix:
-            scores = self._fit.project(matrix) @ _score_weights(self._model, self._rotation)
+            scores = _rotated(self._fit.project(matrix), self._model, self._rotation)
         return table.layout.label(scores, [ROWS, self._names], self._scores_name)
 
     @property
@@ -162,12 +165,17 @@ def rotate(layout: Layout, fit: TableFit, method: str) -> RotatedPCAResult[Any]:
     # Equal shares go in the order of their leading variables.
     order = np.lexsort((np.abs(scaled @ rotation).round(9).argmax(axis=0), -shares.round(10)))
     rotation = rotation[:, order] * conventional_signs(scaled @ rotation[:, order])
-    own = replace(fit, scores=fit.scores @ _score_weights(model, rotation))
+    own = replace(fit, scores=_rotated(fit.scores, model, rotation))
     return RotatedPCAResult(layout, component_names("RC", model.count), own, method, rotation)
 
 
-def _score_weights(model: Model, rotation: Array) -> Array:
-    return np.asarray(np.linalg.inv(rotation).T / model.score_deviations[:, None])
+def _rotated(scores: MaybeLazy, model: Model, rotation: Array) -> MaybeLazy:
+    weights = np.linalg.inv(rotation).T / model.score_deviations[:, None]
+    return matrix_of(scores).map_rows(partial(_times, weights), model.count)
+
+
+def _times(weights: Array, block: Block) -> Array:
+    return times(block.peek(), weights)
 
 
 def _correlations(rotation: Array) -> Array:
