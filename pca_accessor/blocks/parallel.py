@@ -61,7 +61,6 @@ class _BlasLimit(ContextDecorator):
                 self._allowed = min(counts, default=1)
                 self._restore.enter_context(_blas().limit(limits=1))
                 self._owner = threading.get_ident()
-                self._depth = 0
             self._depth += self.is_mine
             return self._allowed
 

@@ -121,10 +121,12 @@ class Projector:
 
 def holding(matrix: Matrix, batch: Model) -> Source:
     """Hold the data of a batch of models, at the cost of one quick pass."""
+    if not isinstance(matrix, InMemory):
+        return Source(matrix)
     sample = batch[:: max(len(batch.mean) // 1000, 1)]
     deviation = sample.deviation.max(axis=0)
     centre = (sample.centre * reciprocal(sample.active.sum(axis=0))).sum(axis=0)
     large = bool((np.abs(centre) > SMALL_OFFSET * deviation).any())
     apart = np.abs(sample.centre - centre).max(axis=0, where=sample.active, initial=0.0)
     probe = Projector(centre, checksum_units(deviation, apart), np.zeros((len(centre), 0)), large)
-    return probe.hold(matrix)[0] if isinstance(matrix, InMemory) else Source(matrix)
+    return probe.hold(matrix)[0]

@@ -35,14 +35,13 @@ _PLACEHOLDER = re.compile(
 
 def reason_by_dtype(dtype: Any, name: Hashable) -> str | None:
     """Return why a dtype makes no variable, "text" if unsure, or None for numbers."""
-    if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
-        return None
     if dtype.kind == "c":
         raise TypeError(
             f"{name!r} holds complex numbers, and PCA here is for real ones. Use its "
             "real and imaginary parts, or its magnitude, as variables."
         )
-    if isinstance(dtype, pd.CategoricalDtype) or str(dtype).startswith("dictionary"):
+    dictionary = isinstance(dtype, pd.ArrowDtype) and str(dtype).startswith("dictionary")
+    if dictionary or isinstance(dtype, pd.CategoricalDtype):
         return "categorical"
     if dtype.kind in "mM" or isinstance(dtype, pd.PeriodDtype):
         return "time"

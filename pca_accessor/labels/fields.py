@@ -121,9 +121,10 @@ def aligned(
         if name not in array.coords or not (own.dims and set(own.dims) <= set(sizes)):
             continue
         # Counts and dates may change from file to file, where an index identifies the cells.
-        telling = own.dtype.kind == "f" or _is_text(own) or unindexed & set(own.dims)
-        level = name in coords.indexes and not unindexed & set(own.dims)
-        if telling and not level and not _same(own, array[name].variable):
+        telling = not unindexed.isdisjoint(own.dims) or (
+            name not in coords.indexes and (own.dtype.kind == "f" or _is_text(own))
+        )
+        if telling and not _same(own, array[name].variable):
             raise ValueError(
                 f"{what}'s coordinate {name!r} differs. Use the fitted grid or, if it does not "
                 f"identify the cells, call .drop_vars({name!r})."

@@ -3,7 +3,6 @@
 from functools import partial
 
 import numpy as np
-from scipy.linalg import blas, eigh, lapack
 
 from pca_accessor.blocks.arrays import Array
 from pca_accessor.blocks.parallel import single_threaded_blas
@@ -11,8 +10,10 @@ from pca_accessor.blocks.parallel import single_threaded_blas
 
 def leading_eigh(matrices: Array, count: int) -> tuple[Array, Array]:
     """Return the `count` largest eigenvalues of each matrix, and their vectors."""
-    if _subset_pays(matrices.shape[-1], count):
-        pairs = [_lanczos(matrix, count) or _subset(matrix, count) for matrix in matrices]
+    size = matrices.shape[-1]
+    if _subset_pays(size, count):
+        few = count <= cheap_count(size)
+        pairs = [(few and _lanczos(each, count)) or _subset(each, count) for each in matrices]
         values, vectors = (np.stack(part) for part in zip(*pairs, strict=True))
     else:
         values, vectors = np.linalg.eigh(matrices)
@@ -35,6 +36,8 @@ def _subset_pays(size: int, count: int) -> bool:
 
 
 def _subset(matrix: Array, count: int) -> tuple[Array, Array]:
+    from scipy.linalg import eigh
+
     size = len(matrix)
     values, vectors = eigh(matrix, subset_by_index=(size - count, size - 1), check_finite=False)
     # LAPACK can come back with too few when the subset cuts through a tie.
@@ -48,8 +51,9 @@ def _subset(matrix: Array, count: int) -> tuple[Array, Array]:
 def _lanczos(matrix: Array, count: int) -> tuple[Array, Array] | None:
     """Return rising eigenvalues that are proved to be the largest, or else None."""
     size, trace = len(matrix), float(np.trace(matrix))
-    if count > cheap_count(size) or not trace > 0:
+    if not trace > 0:
         return None
+    from scipy.linalg import blas, lapack
     from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
     # ARPACK's tolerance has an absolute floor, so it needs a matrix of unit size.

@@ -190,7 +190,7 @@ def refine_tail(
 def _resolve(
     values: Array, vectors: Array, scales: Array, precision: Precision, rescan: Rescan
 ) -> tuple[Array, Array]:
-    """Make whole spectra accurate and null directions zero, for variables of like scales.
+    """Make whole spectra accurate and null directions zero, without rescaling the variables.
 
     All eigenvalues of an indefinite matrix become zero.
     """
@@ -203,11 +203,7 @@ def _resolve(
     if len(poor):
         rank, measure = precision.max_rank[poor], partial(rescan, poor)
         values[poor], vectors[poor], noise[poor] = refine_tail(
-            values[poor],
-            vectors[poor],
-            level[poor],
-            rank,
-            measure,
+            values[poor], vectors[poor], level[poor], rank, measure
         )
     rounding = ((precision.rounding * scales)[:, None, :] @ np.abs(vectors))[:, 0]
     null = beyond | indefinite | (values <= np.maximum(rounding**2, noise))

@@ -111,12 +111,14 @@ def _typed(values: Any, dtype: str) -> Any:
 
 def _dtype_name(dtype: Any) -> str:
     """Return a name that pandas reads back, or "object" for a type that has none."""
-    if isinstance(dtype, pd.ArrowDtype):
-        name = "utf8[pyarrow]" if str(dtype) == "string[pyarrow]" else str(dtype)
-        with suppress(TypeError, ValueError, NotImplementedError):
-            return name if pd.api.types.pandas_dtype(name) == dtype else "object"
-        return "object"
-    return str(dtype)
+    name = str(dtype)
+    if not isinstance(dtype, pd.ArrowDtype):
+        return name
+    name = "utf8[pyarrow]" if name == "string[pyarrow]" else name
+    with suppress(TypeError, ValueError, NotImplementedError):
+        if pd.api.types.pandas_dtype(name) == dtype:
+            return name
+    return "object"
 
 
 Parts = Callable[[Any], Any]

@@ -66,7 +66,8 @@ def name_outermost(ax: Axes, xy: Array, names: pd.Index | None) -> None:
 
 def _outermost(points: Array, count: int) -> Array:
     reach = np.square((points - points.mean(axis=0)) / (points.std(axis=0) + 1e-300)).sum(axis=1)
-    return np.argsort(-reach)[:count]
+    farthest = np.argpartition(-reach, min(count, len(reach) - 1))[:count]
+    return farthest[np.argsort(-reach[farthest])]
 
 
 def marker_style(count: int) -> dict[str, Any]:
