@@ -11,7 +11,7 @@ from pca_accessor.blocks.arrays import EPSILON, Array, diagonal, outer, transpos
 from pca_accessor.linalg.descent import Minimum, Slope, minimise
 
 MAX_STEPS = 20_000
-_TOLERANCE = 1e-8
+_TOLERANCE = 1e-9
 #: Starts that are only being compared stop here; the best one then goes on.
 _ROUGH_TOLERANCE = 1e-4
 _STARTS = 8
