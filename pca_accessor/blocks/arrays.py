@@ -1,7 +1,7 @@
 """Array aliases and helpers that every layer uses."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Self, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,7 @@ Array: TypeAlias = NDArray[Any]
 #: A numpy array, or a dask array where the input was chunked.
 MaybeLazy: TypeAlias = Any
 Rows: TypeAlias = slice | Array
+Order: TypeAlias = Literal["C", "F"]
 
 ALL = slice(None)
 #: Metadata of the dataclass fields that a saved file leaves out.
@@ -43,6 +44,18 @@ class Record:
 def transposed(matrices: Array) -> Array:
     """Transpose each matrix of a batch."""
     return matrices.swapaxes(-1, -2)
+
+
+def cross(left: Array, right: Array) -> Array:
+    """Return left'right for each pair of a batch."""
+    if left.shape[-2] == 1:
+        return outer(left[..., 0, :], right[..., 0, :])
+    return transposed(left) @ right
+
+
+def batch_order(p: int) -> Order:
+    """Return the memory order for a batch on `p` variables: numpy is slow along short axes."""
+    return "F" if p <= 6 else "C"
 
 
 def diagonal(matrices: Array) -> Array:

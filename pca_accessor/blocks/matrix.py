@@ -8,11 +8,11 @@ from copy import copy
 from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import accumulate
-from typing import Literal, Self, TypeAlias, TypeVar
+from typing import Self, TypeAlias, TypeVar
 
 import numpy as np
 
-from pca_accessor.blocks.arrays import ALL, Array, MaybeLazy, Rows, slices, take_rows
+from pca_accessor.blocks.arrays import ALL, Array, MaybeLazy, Order, Rows, slices, take_rows
 from pca_accessor.blocks.memory import require_memory
 from pca_accessor.blocks.parallel import for_each, for_shares, left_to_blas, worth_threads
 
@@ -149,7 +149,7 @@ class InMemory(Matrix):
         self.shape = (panels[0].shape[0], self._edges[-1])
         self._plain = Computed not in set(map(type, panels))
         first = panels[0]
-        self._order: Literal["C", "F"] = "F"
+        self._order: Order = "F"
         #: The whole matrix, where BLAS can read it in place.
         self.view: Array | None = None
         if isinstance(first, np.ndarray):
@@ -251,7 +251,7 @@ class InMemory(Matrix):
         self.fold(0, store, lambda *_: None)
         return out
 
-    def allocate(self, width: int, order: Literal["C", "F"] = "F") -> Array:
+    def allocate(self, width: int, order: Order = "F") -> Array:
         """Return an empty result with a row for each row of the matrix."""
         n = self.shape[0]
         require_memory(

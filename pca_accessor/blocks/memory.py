@@ -1,8 +1,14 @@
-"""Refusing work that cannot fit in memory."""
+"""Reusing freed memory, and refusing work that cannot fit."""
+
+import numpy as np
 
 from pca_accessor.blocks.errors import TooLargeError
 
 _ALWAYS_FITS = 2**28
+
+# glibc keeps freed memory up to twice the largest array freed so far, and this one is never
+# touched. Without it each temporary is paged in anew, which doubles the time of a mid-sized fit.
+np.empty(3 * 2**20)
 
 
 def require_memory(n_floats: float, what: str, way_out: str) -> None:

@@ -116,12 +116,12 @@ class Batch:
     ) -> Array:
         """Score rows under one member's model, or each under its own."""
         models = self.models
-        mean = models.mean.take(members, axis=0)[..., None, :]
+        mean = take_rows(models.mean, members)[..., None, :]
         centred = filled - mean
         if rescaled:
-            centred *= models.multiplier.take(members, axis=0)[..., None, :]
+            centred *= take_rows(models.multiplier, members)[..., None, :]
         if masked:
-            keep_only(centred, models.active.take(members, axis=0)[..., None, :])
+            keep_only(centred, take_rows(models.active, members)[..., None, :])
         scores = times(centred, take_rows(models.vectors, members))
         if not residuals:
             return scores

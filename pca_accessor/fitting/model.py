@@ -1,11 +1,12 @@
 """The fitted numbers, for one table or for a batch of groups or windows."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from pca_accessor.blocks.arrays import Array, Record, any_along, reciprocal
+from pca_accessor.blocks.arrays import Array, Record, any_along, batch_order, reciprocal
 from pca_accessor.fitting.source import Source
 from pca_accessor.linalg.moments import Moments
 
@@ -33,17 +34,18 @@ class Model(Record):
     @classmethod
     def blank(cls, members: int, p: int, count: int, with_slopes: bool) -> Self:
         """Return a batch in which nothing is fitted yet."""
+        full = partial(np.full, order=batch_order(p))
         return cls(
-            mean=np.full((members, p), np.nan),
-            deviation=np.zeros((members, p)),
-            multiplier=np.zeros((members, p)),
-            active=np.zeros((members, p), dtype=bool),
-            values=np.full((members, count), np.nan),
-            vectors=np.full((members, p, count), np.nan),
-            total=np.full(members, np.nan),
+            mean=full((members, p), np.nan),
+            deviation=full((members, p), 0.0),
+            multiplier=full((members, p), 0.0),
+            active=full((members, p), False),
+            values=full((members, count), np.nan),
+            vectors=full((members, p, count), np.nan),
+            total=full(members, np.nan),
             n_obs=np.zeros(members, dtype=np.int64),
             n_effective=np.zeros(members),
-            slopes=np.full((members, p, count), np.nan) if with_slopes else None,
+            slopes=full((members, p, count), np.nan) if with_slopes else None,
         )
 
     @property

@@ -91,26 +91,25 @@ class Segments(RowSets):
                 parts.append(sum_rows(self.matrix_of(chosen[0]), kind, *own)[None])
                 continue
             steps = np.arange(max(self.sizes[chosen].max(), 1))
-            places = self.starts[chosen, None] + steps
-            block, weights = self.gather(chosen, places, places < self.stops[chosen, None])
+            places, stops = self.starts[chosen, None] + steps, self.stops[chosen, None]
+            block, weights = self.gather(chosen, np.minimum(places, np.maximum(stops - 1, 0)))
+            if (padding := places >= stops).any():
+                weights = ~padding * (1.0 if weights is None else weights)
             if given[0] is not None:
                 block -= given[0][:, None, :]
-            parts.append(kind.of(block, None if (weights == 1).all() else weights, *given))
+            parts.append(kind.of(block, weights, *given))
         if len(parts) == 1:
             return parts[0]
         return kind.zip(np.concatenate, parts)[np.argsort(np.concatenate(batches))]
 
-    def gather(self, members: Array, places: Array, valid: Array) -> tuple[Array, Array]:
-        """Read members x places x variables, with weight zero where not `valid`."""
-        last = np.maximum(self.stops[members, None] - 1, 0)
-        places = np.where(valid, places, last)
+    def gather(self, members: Array, places: Array) -> tuple[Array, Array | None]:
+        """Read members x places x variables, and the weights if there are any."""
         rows = places if self.order is None else self.order[places]
         block = self.matrix.read(as_slice(rows.ravel())).reshape(*rows.shape, -1)
-        weights = valid.astype(float)
-        if self.matrix.weights is not None:
-            weights *= self.matrix.weights[rows]
+        weights = None if self.matrix.weights is None else self.matrix.weights[rows]
         if self.clock is not None:
-            weights *= np.exp(self.clock[places] - self.clock[last])
+            decay = np.exp(self.clock[places] - self.clock[self.stops[members, None] - 1])
+            weights = decay if weights is None else weights * decay
         return block, weights
 
     def matrix_of(self, member: int) -> InMemory:

@@ -9,7 +9,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from pca_accessor.blocks.arrays import Array, Rows, diagonal, outer, reciprocal, transposed
+from pca_accessor.blocks.arrays import (
+    Array,
+    Order,
+    Rows,
+    batch_order,
+    diagonal,
+    outer,
+    reciprocal,
+    take_rows,
+    transposed,
+)
 from pca_accessor.fitting.batch_fitter import BatchFitter
 from pca_accessor.fitting.segments import Segments, similar_batches
 from pca_accessor.fitting.summing import kind_of_sums
@@ -17,7 +27,7 @@ from pca_accessor.linalg.moments import Moments
 from pca_accessor.linalg.spectrum import TRUSTED
 from pca_accessor.linalg.sums import Sums
 
-_BATCH_SIZE, _MOST_WINDOWS = 2**17, 2**13
+_BATCH_SIZE, _LONGEST_RUN = 2**17, 2**13
 #: How far log weights may grow in a run. After a jump, the drift stays below its exponential.
 _MAX_DECAY = 8.0
 
@@ -29,13 +39,13 @@ def sliding_batches(sets: Segments, members: Array) -> list[list[Array]]:
     starts, stops = sets.starts[members], sets.stops[members]
     lengths, roomy = stops - starts, _BATCH_SIZE // sets.matrix.shape[1] ** 2
     # Long windows get long runs, which share the cost of their cores among more.
-    limit = max(min(roomy, _MOST_WINDOWS), min(8 * roomy, int(lengths.max()) // 16), 16)
+    limit = max(min(roomy, _LONGEST_RUN), min(8 * roomy, int(lengths.max()) // 16), 16)
     if sets.clock is None:
-        reach = starts.searchsorted(starts + np.minimum(lengths // 2, limit), "right")
+        reach = _reach(starts, np.minimum(lengths // 2, limit))
     else:
         now = sets.clock[stops - 1]
         reach = now.searchsorted(now + _MAX_DECAY, "right")
-    reach = np.minimum(reach, stops.searchsorted(stops + np.minimum(lengths, limit), "right"))
+    reach = np.minimum(reach, _reach(stops, np.minimum(lengths, limit)))
     reach = np.minimum(reach, np.arange(len(members)) + limit)
     edges = [0]
     while edges[-1] < len(members):
@@ -44,7 +54,14 @@ def sliding_batches(sets: Segments, members: Array) -> list[list[Array]]:
     extent = np.maximum(stops[last] - stops[first], last - first)
     if sets.clock is None:
         extent = np.maximum(extent, starts[last] - starts[first])
-    return [[members, first[batch], last[batch]] for batch in similar_batches(extent + 1, limit)]
+    # Threads wait for each other at every numpy call, so they need long arrays.
+    budget = max(limit, min(2 * roomy, len(members) // 2))
+    return [[members, first[batch], last[batch]] for batch in similar_batches(extent + 1, budget)]
+
+
+def _reach(edges: Array, room: Array) -> Array:
+    """Count, for each of the rising `edges`, those that are at most `room` beyond it."""
+    return np.bincount(edges).cumsum().take(edges + room, mode="clip")
 
 
 def fit_sliding(fitter: BatchFitter, sets: Segments, needed: int, runs: list[Array]) -> None:
@@ -108,24 +125,48 @@ def _sliding_sums(
     end = sets.stops[members[first]]
     cores = replace(sets, starts=begin, stops=end)
     core = cores.sums(kind, np.arange(len(sizes)))
-    total = core.map(lambda field: field.take(run, axis=0))
+    order = batch_order(sets.matrix.shape[1])
+    total = core.map(lambda field: _repeated(field, sizes, order))
     sides = (
         (begin, -1, np.maximum(begin[run] - sets.starts[windows], 0)),
         (end - 1, 1, sets.stops[windows] - end[run]),
     )
     for edge, direction, extra in sides:
-        if not extra.any():
-            continue
-        steps = np.arange(extra.max() + 1)
         longest = np.maximum.reduceat(extra, sizes.cumsum() - sizes)
-        valid = (steps > 0) & (steps <= longest[:, None])
-        places = edge[:, None] + direction * steps
-        block, weights = cores.gather(np.arange(len(sizes)), places, valid)
+        if not (length := longest.max()):
+            continue
+        # Shorter runs repeat their last row, in sums that no window takes.
+        places = edge[:, None] + direction * np.minimum(np.arange(1, length + 1), longest[:, None])
+        block, weights = cores.gather(np.arange(len(sizes)), places)
         block -= core.origin[:, None, :]
-        each = kind.of_each(block, weights, core.origin)
-        ends = run * len(steps) + extra
+        rows = np.asarray(block.reshape(places.size, -1), order=order)
+        each = kind.of_each(rows, None if weights is None else weights.ravel(), core.origin)
+        ends, taken = run * (length + 1) + extra, {}
         for name, field in vars(each).items():
-            if name != "origin" and field is not None:
-                running = np.cumsum(field, axis=1).reshape(-1, *field.shape[2:])
-                setattr(total, name, getattr(total, name) + running.take(ends, axis=0))
+            if name == "origin" or field is None or (name == "gaps" and not field.any()):
+                continue
+            # Without weights, the counts and the weights are one array.
+            if id(field) not in taken:
+                taken[id(field)] = take_rows(_running(field, length, order), ends)
+            getattr(total, name)[...] += taken[id(field)]
     return windows, total
+
+
+def _repeated(field: Array, sizes: Array, order: Order) -> Array:
+    field = field.astype(float, copy=False)
+    return field.T.repeat(sizes, axis=-1).T if order == "F" else field.repeat(sizes, axis=0)
+
+
+def _running(field: Array, length: int, order: Order) -> Array:
+    """Sum the first 0, 1, ..., `length` entries of each run of that length."""
+    given = field.reshape(-1, length, *field.shape[1:])
+    sums = np.empty((len(field) + len(given), *field.shape[1:]), order=order)
+    out = sums.reshape(-1, length + 1, *field.shape[1:])
+    out[:, 0] = 0.0
+    if order == "F" or field.ndim == 1 or given[:, 0].size < 400:
+        np.cumsum(given, axis=1, out=out[:, 1:])
+    else:
+        # cumsum would walk down one column at a time, at a third of the speed.
+        for step in range(length):
+            np.add(out[:, step], given[:, step], out=out[:, step + 1])
+    return sums

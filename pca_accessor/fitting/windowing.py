@@ -66,6 +66,8 @@ class Windows:
 
     def select(self, mask: Array) -> "Windows":
         """Return some of the windows."""
+        if mask.all():
+            return self
         starts, stops, series = self.starts[mask], self.stops[mask], self.series[mask]
         return replace(self, starts=starts, stops=stops, series=series)
 
@@ -81,9 +83,9 @@ def stretches(
     (filled,) = (windows.stops > windows.starts).nonzero()
     if not len(filled):
         return
-    starts, stops = (edge[filled] for edge in windows.bounds)
-    present = take_rows(present, as_slice(filled))
-    new_series = np.diff(windows.series[filled]) != 0
+    kept = as_slice(filled)
+    starts, stops, series = (each[kept] for each in (*windows.bounds, windows.series))
+    present, new_series = take_rows(present, kept), series[1:] != series[:-1]
     if windows.decay is None and seen.all():
         new_series[:] = False
     active = np.zeros(seen.shape[1], dtype=bool)
@@ -144,5 +146,5 @@ def count_within(mask: Array, starts: Array, stops: Array) -> Array:
     """Count the true rows of `mask` in each window."""
     running = np.zeros((len(mask) + 1, *mask.shape[1:]), dtype=np.int32)
     np.cumsum(mask, axis=0, out=running[1:])
-    counts: Array = running[stops] - running[starts]
+    counts: Array = running.take(stops, axis=0) - running.take(starts, axis=0)
     return counts

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from pca_accessor.blocks.arrays import Array, as_slice, slices, take_rows
+from pca_accessor.blocks.arrays import Array, as_slice, runs, slices, take_rows
 from pca_accessor.blocks.errors import InfiniteValueError, TooLittleDataError
 from pca_accessor.blocks.matrix import BLOCK_SIZE, Block, InMemory, Matrix
 from pca_accessor.blocks.parallel import for_each
@@ -73,9 +73,9 @@ class WindowData:
 
     def segments(self, members: Array, active: Array) -> tuple[Segments, Array]:
         """Return some windows as sets of usable rows, and the count of those rows."""
-        windows = self.windows
+        windows, at = self.windows, as_slice(members)
         span = slice(windows.starts[members[0]], windows.stops[members[-1]])
-        starts, stops = (edge[members] - span.start for edge in windows.bounds)
+        starts, stops = (edge[at] - span.start for edge in windows.bounds)
         seen = self.seen[span] if active.all() else self.seen[span][:, active]
         listwise = self.options.missing == "listwise"
         usable = np.asarray(seen.all(axis=1) if listwise else seen.any(axis=1))
@@ -116,14 +116,15 @@ def _fit_windows(matrix: Matrix, windows: Windows, options: Options) -> Batch:
     parts = stretches(data.seen, data.present(), windows, needed, options.missing)
     for members, active in parts:
         sets, counts = data.segments(members, active)
-        batch.models.n_obs[members] = n_obs[members] = counts
+        at = as_slice(members)
+        batch.models.n_obs[at] = n_obs[at] = counts
         (enough,) = (counts >= needed).nonzero()
         fitter = BatchFitter(sets, options, batch, members)
         if fitter.one_by_one:
             tasks += [partial(fitter.fit_singly, enough[[i]]) for i in range(len(enough))]
         else:
             fit = partial(fit_sliding, fitter, sets, needed)
-            tasks += [partial(fit, runs) for runs in sliding_batches(sets, enough)]
+            tasks += [partial(fit, each) for each in sliding_batches(sets, enough)]
     for_each(lambda task: task(), tasks, "Windows")
     if not batch.fitted.any():
         raise TooLittleDataError(
@@ -142,23 +143,32 @@ def steady_signs(models: Model, series: Array, reported: Array) -> None:
     """Flip, in place, each component that points against the last reported one."""
     is_reported = np.zeros(len(series), dtype=bool)
     is_reported[reported] = True
-    signs = np.ones((len(series), 1, models.count))
-    for component in range(models.count):
-        vectors = models.vectors[:, :, component : component + 1]
-        # A component with a negative eigenvalue has no direction to follow.
-        (fitted,) = (models.values[:, component] >= 0).nonzero()
-        leads = is_reported[fitted]
-        latest = np.maximum.accumulate(np.where(leads, np.arange(len(fitted)), -1))
-        before = np.concatenate([[-1], latest])[:-1]
-        first = (before < 0) | (series[fitted] != series[fitted[before]])
-        against = np.zeros(len(fitted), dtype=bool)
-        for span in slices(len(fitted), BLOCK_SIZE // vectors.shape[1]):
-            pair = (take_rows(vectors, as_slice(at)) for at in (fitted[span], fitted[before[span]]))
-            against[span] = agreeing_signs(*pair)[:, 0] < 0
-        against &= ~first
-        turns = np.cumsum(against & leads, dtype=np.int64)
-        turns -= np.maximum.accumulate(turns * first)
-        signs[fitted, 0, component] = 1 - 2 * ((turns + (against & ~leads)) & 1)
-    models.vectors *= signs
+    # A component with a negative eigenvalue has no direction to follow.
+    directed = models.values >= 0
+    signs = np.ones_like(models.values)
+    for alike in runs((directed[:, 1:] != directed[:, :-1]).any(axis=0)):
+        (fitted,) = directed[:, alike.start].nonzero()
+        if len(fitted):
+            at = as_slice(fitted)
+            flips = _flips(models.vectors[:, :, alike], fitted, series[at], is_reported[at])
+            signs[at, alike] -= 2 * flips
+    models.vectors *= signs[:, None]
     if models.slopes is not None:
-        models.slopes *= signs
+        models.slopes *= signs[:, None]
+
+
+def _flips(vectors: Array, fitted: Array, series: Array, leads: Array) -> Array:
+    """Mark the vectors to flip among the `fitted` windows, of which the `leads` are followed."""
+    before = np.arange(-1, len(fitted) - 1)
+    if not leads.all():
+        before = np.maximum.accumulate(np.where(leads[before], before, -1))
+    (first,) = ((before < 0) | (series != series[before])).nonzero()
+    against = np.empty((len(fitted), vectors.shape[2]), dtype=bool, order="F")
+    for span in slices(len(fitted), BLOCK_SIZE // (4 * vectors[0].size)):
+        pair = (take_rows(vectors, as_slice(at)) for at in (fitted[span], fitted[before[span]]))
+        against[span] = agreeing_signs(*pair) < 0
+    against[first] = False
+    turned = np.logical_xor.accumulate(against & leads[:, None])
+    turned ^= turned[first].T.repeat(np.diff(first, append=len(fitted)), axis=1).T
+    flips: Array = turned ^ (against & ~leads[:, None])
+    return flips

@@ -269,11 +269,18 @@ def _require_unique(columns: pd.Index) -> None:
 
 def product_index(outer: pd.Index, inner: pd.Index) -> pd.Index:
     """Pair every outer label with every inner one, keeping all their levels."""
-    left, right = (
-        index if isinstance(index, pd.MultiIndex) else pd.MultiIndex.from_arrays([index])
-        for index in (outer, inner)
-    )
+    left, right = _with_levels(outer), _with_levels(inner)
     levels: Any = [*left.levels, *right.levels]
     codes: Any = [np.repeat(each, len(right)) for each in left.codes]
     codes += [np.tile(each, len(left)) for each in right.codes]
     return pd.MultiIndex(levels, codes, names=[*left.names, *right.names], verify_integrity=False)
+
+
+def _with_levels(index: pd.Index) -> pd.MultiIndex:
+    if isinstance(index, pd.MultiIndex):
+        return index
+    # Rising times or numbers are a level as they stand, so they need no hashing.
+    if index.dtype.kind in "iM" and index.is_monotonic_increasing and index.is_unique:
+        parts: Any = [index], [np.arange(len(index))]
+        return pd.MultiIndex(*parts, names=[index.name], verify_integrity=False)
+    return pd.MultiIndex.from_arrays([index])

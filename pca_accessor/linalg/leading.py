@@ -6,11 +6,15 @@ import numpy as np
 
 from pca_accessor.blocks.arrays import Array
 from pca_accessor.blocks.parallel import single_threaded_blas
+from pca_accessor.linalg.jacobi import jacobi_eigh
 
 
 def leading_eigh(matrices: Array, count: int) -> tuple[Array, Array]:
     """Return the `count` largest eigenvalues of each matrix, and their vectors."""
     size = matrices.shape[-1]
+    # LAPACK spends most of its time on a tiny matrix getting started.
+    if size <= 4 and len(matrices) >= 40 * size**3 and (found := jacobi_eigh(matrices)):
+        return found[0][:, :count], found[1][:, :, :count]
     if _subset_pays(size, count):
         few = count <= cheap_count(size)
         pairs = [(few and _lanczos(each, count)) or _subset(each, count) for each in matrices]

@@ -47,7 +47,7 @@ class Moments(Record):
     def rounding(self) -> Array:
         """The rounding of each variable's values, in its standard deviations."""
         offset = np.abs(self.mean) * reciprocal(np.sqrt(self.variance))
-        rounding: Array = ROUNDING * np.hypot(1.0, offset)
+        rounding: Array = ROUNDING * np.sqrt(1.0 + offset * offset)
         return rounding
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from pca_accessor.blocks.arrays import (
     Array,
     any_along,
+    cross,
     diagonal,
     keep_only,
     outer,
@@ -62,11 +63,11 @@ class PairSums(Sums):
             block *= np.sqrt(weights)
             mask = mask * np.sqrt(weights)
             weight = cls._products(mask)
-        first, second = transposed(block) @ mask, cls._products(block)
+        first, second = cross(block, mask), cls._products(block)
         if not np.isfinite(diagonal(second)).all() and np.isinf(block).any():
             raise InfiniteValueError
         mark_underflow(diagonal(second), block)
-        pair_squares = transposed(np.square(block, out=block)) @ plain if cls.with_squares else None
+        pair_squares = cross(np.square(block, out=block), plain) if cls.with_squares else None
         n_rows = seen.any(axis=-1).sum(axis=-1)
         gaps = n_rows[..., None] - diagonal(count)
         return cls(origin, n_rows, gaps, count, weight, square_weight, first, second, pair_squares)

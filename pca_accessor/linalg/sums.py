@@ -14,10 +14,10 @@ from pca_accessor.blocks.arrays import (
     Array,
     Record,
     any_along,
+    cross,
     diagonal,
     outer,
     reciprocal,
-    transposed,
 )
 from pca_accessor.blocks.errors import InfiniteValueError
 from pca_accessor.linalg.moments import (
@@ -61,14 +61,14 @@ class Sums(Record):
         """
         given = np.ones(block.shape[:-1]) if weights is None else weights
         used, first = given, _weighted_sum(given, block)
-        gaps = np.zeros(first.shape)
+        gaps = np.zeros_like(first)
         # Gaps and infinities show in the sums, so clean data is never searched.
         if not math.isfinite(first.sum()):
             used, gaps = _drop_gaps(block, given)
             first = _weighted_sum(used, block)
         weight = used.sum(axis=-1)
         if weights is None:
-            n_rows = np.full(weight.shape, float(block.shape[-2]))
+            n_rows = weight if used is given else given.sum(axis=-1)
             count = square_weight = weight
         else:
             n_rows, count = (given > 0).sum(axis=-1), (used > 0).sum(axis=-1)
@@ -88,9 +88,9 @@ class Sums(Record):
         return sums
 
     @classmethod
-    def of_each(cls, block: Array, weights: Array, origin: Array) -> Self:
+    def of_each(cls, block: Array, weights: Array | None, origin: Array) -> Self:
         """Return the sums of each row on its own, along the rows' axis."""
-        return cls.of(block[..., None, :], weights[..., None], origin)
+        return cls.of(block[..., None, :], None if weights is None else weights[..., None], origin)
 
     @staticmethod
     def origin_of(sample: Array, weights: Array | None) -> Array:
@@ -99,9 +99,7 @@ class Sums(Record):
 
     @staticmethod
     def _products(block: Array) -> Array:
-        if block.shape[-2] == 1:
-            return np.asarray(transposed(block) * block)
-        return transposed(block) @ block
+        return cross(block, block)
 
     @staticmethod
     def _outer(left: Array, right: Array) -> Array:
@@ -222,8 +220,7 @@ class DiagonalSums(Sums):
 
 
 def _weighted_sum(weights: Array, block: Array) -> Array:
-    total: Array = (weights[..., None, :] @ block)[..., 0, :]
-    return total
+    return cross(weights[..., None], block)[..., 0, :]
 
 
 def _drop_gaps(block: Array, weights: Array) -> tuple[Array, Array]:
