@@ -187,3 +187,11 @@ def test_rows_can_be_named(rng, plot):
     ax = getattr(data.pca.fit().plot, plot)(np.int64(1), np.int64(2), labels="name")
     ax.figure.canvas.draw()
     assert set(data.name) <= {text.get_text() for text in ax.texts if text.get_visible()}
+
+
+@pytest.mark.parametrize("as_dataset", [False, True])
+def test_a_groups_rows_can_be_named_by_a_coordinate(rng, as_dataset):
+    data = field(rng, 8).assign_coords(run=("time", [0, 1] * 4), tag=("time", list("abcdefgh")))
+    given = data.to_dataset() if as_dataset else data
+    ax = given.groupby("run").pca.fit(2)[1].plot.scores(labels="tag")
+    assert {text.get_text() for text in ax.texts} == set("bdfh")

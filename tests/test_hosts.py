@@ -54,6 +54,13 @@ def test_panels_and_decay(frame):
     assert (found.com, found.times[1]) == (1, 2)
 
 
+def test_xarray_objects_from_parts():
+    data = xr.DataArray(np.zeros(2), {"t": [3, 4], "key": ("t", [5, 6])}, "t", name="v")
+    parts = dict(data.coords.variables), dict(data.xindexes)
+    xr.testing.assert_identical(hosts.data_array(data.variable, *parts, "v"), data)
+    xr.testing.assert_identical(hosts.coordinates_only(*parts), data.coords.to_dataset())
+
+
 def test_xarray_groups_and_windows():
     data = xr.DataArray(np.zeros(3), dims="t", coords={"key": ("t", [5, np.nan, 4])})
     original, keys, codes, labels = hosts.xarray_groups(data.groupby("key"))

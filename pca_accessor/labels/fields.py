@@ -1,7 +1,7 @@
 """The data variables of a Dataset: which take part, and their values as a matrix."""
 
 import re
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -17,6 +17,7 @@ from pca_accessor.blocks.checks import check_integers
 from pca_accessor.blocks.matrix import BLOCK_SIZE, InMemory, Matrix
 from pca_accessor.blocks.wrap import matrix_of
 from pca_accessor.labels.columns import read_column, reason_by_dtype
+from pca_accessor.labels.hosts import coordinates_only
 from pca_accessor.labels.layout import listing, require_labels
 
 _UNNAMED = "<unnamed>"
@@ -44,13 +45,37 @@ def as_dataset(data: xr.Dataset | xr.DataArray) -> xr.Dataset:
     if isinstance(data, xr.Dataset):
         return data
     key = Field(data.name, data.dims, {}, {}).key
-    return data.drop_vars([key], errors="ignore").to_dataset(name=key)
+    return (data.drop_vars([key]) if key in data.coords else data).to_dataset(name=key)
 
 
-def coordinates_on(coords: xr.Dataset, dims: set[Hashable]) -> xr.Dataset:
-    """Copy the coordinates that lie along no dimensions but `dims`."""
-    others = [name for name, each in coords.variables.items() if not set(each.dims) <= dims]
-    return coords.drop_vars(others).copy(deep=True)
+def copy_coordinates(
+    data: xr.Dataset | xr.DataArray, dims: Collection[Hashable], without: Collection[Hashable] = ()
+) -> tuple[dict[Hashable, xr.Variable], dict[Hashable, xr.Index]]:
+    """Copy the coordinates that lie along no dimensions but `dims`, and their indexes."""
+    within, known = set(dims), data.xindexes
+    variables = {
+        name: each
+        for name, each in data.coords.variables.items()
+        if within.issuperset(each.dims) and name not in without
+    }
+    indexes: dict[Hashable, xr.Index] = {}
+    for name in variables:
+        if name in indexes:
+            continue
+        # xarray's own deep copy would leave an index's variables on the original values.
+        group = known.get_all_coords(name) if name in known else {}
+        if group and variables.keys() >= group.keys():
+            index = known[name].copy(deep=True)
+            variables.update(index.create_variables(group))
+            indexes |= dict.fromkeys(group, index)
+        else:
+            variables[name] = variables[name].copy(deep=True)
+    return variables, indexes
+
+
+def coordinates_on(data: xr.Dataset | xr.DataArray, dims: Collection[Hashable]) -> xr.Dataset:
+    """Return `copy_coordinates` as a Dataset."""
+    return coordinates_only(*copy_coordinates(data, dims))
 
 
 def sort_variables(

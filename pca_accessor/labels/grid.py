@@ -19,10 +19,12 @@ from pca_accessor.labels.fields import (
     aligned,
     as_dataset,
     coordinates_on,
+    copy_coordinates,
     read_fields,
     sort_variables,
 )
 from pca_accessor.labels.frame import no_variables
+from pca_accessor.labels.hosts import data_array
 from pca_accessor.labels.layout import (
     ROWS,
     VARIABLES,
@@ -71,21 +73,21 @@ class GridLayout(Layout):
     ) -> Labelled:
         """Return the input's type if an axis is the variables, else a DataArray."""
         if not any(axis is VARIABLES for axis in axes):
-            return self._array(values, axes, None).rename(name)
+            return self._array(values, axes, None, name)
         at = [axis is VARIABLES for axis in axes].index(True)
         arrays = {}
         for field, span in self.spans():
-            array = self._array(values[(slice(None),) * at + (span,)], axes, field)
+            array = self._array(values[(slice(None),) * at + (span,)], axes, field, name)
             if units and "units" in field.attrs:
                 array.attrs["units"] = field.attrs["units"]
             arrays[field.name] = array
-        return array.rename(name) if self.is_array else xr.Dataset(arrays)
+        return array if self.is_array else xr.Dataset(arrays)
 
     def label_data(self, values: MaybeLazy, differences: bool = False) -> Labelled:
         """Return the values with the input's type, dimensions, names and attrs."""
         arrays = {}
         for field, span in self.spans():
-            array = self._array(values[:, span], [ROWS, VARIABLES], field).rename(field.name)
+            array = self._array(values[:, span], [ROWS, VARIABLES], field, field.name)
             if set(array.dims) == set(field.dims):
                 array = array.transpose(*field.dims, transpose_coords=False)
             dropped = _RANGES if differences else ()
@@ -99,10 +101,12 @@ class GridLayout(Layout):
         """Return `name`, with a prefix if a variable or feature dimension has it."""
         taken = {*self.features, *(field.name for field in self.fields)}
         if name == "component":
-            taken |= {*self.samples, *self.coords.coords}
+            taken |= {*self.samples, *self.coords.variables}
         return f"pca_{name}" if name in taken else name
 
-    def _array(self, values: MaybeLazy, axes: Sequence[Axis], field: Field | None) -> xr.DataArray:
+    def _array(
+        self, values: MaybeLazy, axes: Sequence[Axis], field: Field | None, name: Hashable
+    ) -> xr.DataArray:
         sizes: dict[Hashable, int] = {}
         added: dict[Hashable, pd.Index] = {}
         for axis in axes:
@@ -112,29 +116,23 @@ class GridLayout(Layout):
                 sizes[dim], added[dim] = len(axis), axis
             else:
                 sizes |= field.features if field and axis is VARIABLES else self.samples
-        shaped = values.reshape(tuple(sizes.values()))
-        own = coordinates_on(self.coords, set(sizes) - set(added))
-        clashing = [
-            *added,
-            *(name for each in added.values() if each.nlevels > 1 for name in each.names),
-        ]
-        own = own.drop_vars(clashing, errors="ignore")
-        # Building the coordinates first is several times faster than assign_coords.
-        variables, indexes = dict(own.variables), dict(own.xindexes)
-        for dim, index in added.items():
-            if not isinstance(index, pd.MultiIndex):
-                indexes[dim] = PandasIndex(_storable(index), dim)
-                variables |= indexes[dim].create_variables()
-        array = xr.DataArray(shaped, xr.Coordinates(variables, indexes), tuple(sizes))
+        variable = xr.Variable(tuple(sizes), values.reshape(tuple(sizes.values())))
         if field is not None:
             # The new dimensions stand where the sample dimensions stood.
             at = next((i for i, d in enumerate(field.dims) if d not in field.features), 0)
             features = list(field.features)
-            array = array.transpose(*features[:at], ..., *features[at:], transpose_coords=False)
+            variable = variable.transpose(*features[:at], ..., *features[at:])
+        levels = [level for each in added.values() if each.nlevels > 1 for level in each.names]
+        coords, indexes = copy_coordinates(self.coords, sizes.keys() - added, [*added, *levels])
+        for dim, index in added.items():
+            if not isinstance(index, pd.MultiIndex):
+                indexes[dim] = _storable_index(index, dim)
+                coords |= indexes[dim].create_variables()
+        array = data_array(variable, coords, indexes, name)
         for dim, index in added.items():
             if isinstance(index, pd.MultiIndex):
-                levels = xr.Coordinates.from_pandas_multiindex(index, dim)
-                array = array.assign_coords(levels).unstack([dim])
+                stacked = xr.Coordinates.from_pandas_multiindex(index, dim)
+                array = array.assign_coords(stacked).unstack([dim])
         return array
 
     def _index(self, sizes: Mapping[Hashable, int]) -> pd.Index:
@@ -220,8 +218,8 @@ class GridLayout(Layout):
         dim = "sample" if len(samples) > 1 else next(iter(samples))
         context = self.context
         if context is not None:
-            small = [k for k, v in context.data_vars.items() if set(v.dims) <= set(samples)]
-            context = take(context[small], dim)
+            large = [k for k, v in context.data_vars.items() if not set(v.dims) <= set(samples)]
+            context = take(context.drop_vars(large), dim)
         coords = take(self.coords, dim)
         return replace(self, samples={dim: len(positions)}, coords=coords, context=context)
 
@@ -257,8 +255,8 @@ class GridLayout(Layout):
         return as_dataset(new)
 
     def _with_samples(self, samples: dict[Hashable, int], source: xr.DataArray) -> Self:
-        rows = coordinates_on(source.coords.to_dataset(), set(samples))
-        grid = coordinates_on(self.coords, set(self.features))
+        rows = coordinates_on(source, samples)
+        grid = coordinates_on(self.coords, self.features)
         rows = rows.drop_vars([k for k in rows.coords if k in grid and grid[k].ndim])
         return replace(self, samples=samples, coords=grid.assign_coords(rows.coords), context=None)
 
@@ -340,9 +338,9 @@ def read_grid(
         )
         for array in arrays
     ]
-    coords = dataset.coords.to_dataset().copy(deep=True)
-    attrs = {} if is_array else deepcopy(dataset.attrs)
-    layout = GridLayout(samples, fields, coords, attrs, is_array, left_out, dataset.copy())
+    coords = coordinates_on(dataset, dataset.sizes)
+    attrs, context = ({}, coords) if is_array else (deepcopy(dataset.attrs), dataset.copy())
+    layout = GridLayout(samples, fields, coords, attrs, is_array, left_out, context)
     return Table(layout, read_fields(arrays, fields, samples))
 
 
@@ -360,6 +358,11 @@ def _sample_dimensions(data: xr.Dataset, dim: Any) -> list[Hashable]:
     return chosen
 
 
-def _storable(index: pd.Index) -> Any:
-    """Return labels in a form that xarray can index and, if possible, write."""
-    return index if isinstance(index, xr.CFTimeIndex) else np.asarray(index)
+def _storable_index(labels: pd.Index, dim: Hashable) -> PandasIndex:
+    """Index labels in a form that xarray can, if possible, write."""
+    if isinstance(labels, xr.CFTimeIndex):
+        return PandasIndex(labels, dim)
+    values = np.array(labels)
+    return PandasIndex(
+        pd.Index(values, values.dtype, name=dim, tupleize_cols=False), dim, values.dtype
+    )

@@ -69,6 +69,18 @@ def pandas_groups(grouped: Any) -> tuple[pd.DataFrame, Any, Array, pd.Index]:
     return frame, columns, np.array(codes), grouper.result_index.copy()
 
 
+def data_array(
+    variable: xr.Variable, coords: dict[Any, Any], indexes: dict[Any, Any], name: Hashable = None
+) -> xr.DataArray:
+    """Wrap parts that are known to agree. Checking them takes as long as a small fit."""
+    return xr.DataArray(variable, coords, name=name, indexes=indexes, fastpath=True)
+
+
+def coordinates_only(coords: dict[Any, Any], indexes: dict[Any, Any]) -> xr.Dataset:
+    """Return a Dataset without data variables, from parts that are known to agree."""
+    return xr.Dataset._construct_direct(coords, set(coords), indexes=indexes)
+
+
 def xarray_groups(grouped: Any) -> tuple[Any, list[Hashable], xr.DataArray, pd.Index]:
     """Return the grouped object, the keys' names, the codes and the group labels."""
     groupers = grouped.groupers
