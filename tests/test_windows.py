@@ -51,6 +51,26 @@ def test_every_window_equals_a_fit_of_its_slice(series, kind, standardize):
     assert result[last].n_obs == result.n_obs[last]
 
 
+@pytest.mark.parametrize("p", [2, 3, 4, 8])
+@pytest.mark.parametrize("kind", ["plain", "gaps", "collinear", "spike"])
+def test_long_series_of_few_variables(rng, p, kind):
+    data = table(rng, 6000, p, noise=0.5) + 1e4
+    if kind == "gaps":
+        data = punched(rng, data, 0.02)
+    elif kind == "collinear":
+        data["x1"] = data.x0 + 1e-5 * data.x1
+    elif kind == "spike":
+        data.iloc[100, 0] = 1e12
+    result = data.rolling(40, min_periods=20).pca.fit(p)
+    loadings = result.loadings.to_numpy().reshape(-1, p, p)
+    for end in [140, *rng.integers(140, 6000, 20), 5999]:
+        want = by_svd(data.iloc[end - 39 : end + 1])
+        close(result.eigenvalues.iloc[end], want.values, 1e-8, 0)
+        close_up_to_sign(loadings[end], want.vectors, atol=1e-7)
+        close_up_to_sign(result.scores.iloc[[end]], want.scores[-1:], atol=1e-7)
+    assert (np.einsum("wij,wij->wj", loadings[40:], loadings[39:-1]) > -1e-9).all()
+
+
 @pytest.mark.parametrize(
     "settings",
     [

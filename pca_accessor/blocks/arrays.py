@@ -50,6 +50,9 @@ def cross(left: Array, right: Array) -> Array:
     """Return left'right for each pair of a batch."""
     if left.shape[-2] == 1:
         return outer(left[..., 0, :], right[..., 0, :])
+    if left.ndim == 2 and right.shape[1] <= 5 and len(left) > 1000 and np.isfortran(left):
+        # A matrix product would spend most of its time repacking so few columns.
+        return np.asarray(left.T @ right.T[:, :, None])[:, :, 0].T
     return transposed(left) @ right
 
 

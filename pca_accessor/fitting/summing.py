@@ -37,7 +37,7 @@ def _sum_block(kind: type[Sums], origin: Array, basis: Array | None, block: Bloc
 
 
 def _sum_chunk(kind: type[Sums], chunk: InMemory) -> Sums:
-    if len(chunk.spans(0)) == 1:
+    if chunk.shape[0] < 64 * _SAMPLE_ROWS and len(chunk.spans(0)) == 1:
         return kind.of(chunk.read(), chunk.weights)
     step = max(chunk.shape[0] // _SAMPLE_ROWS, 32) | 1
     sample = slice(None, None, step)

@@ -1,5 +1,6 @@
 """The largest eigenvalues of symmetric matrices, by the fastest exact solver for the size."""
 
+from contextlib import nullcontext
 from functools import partial
 
 import numpy as np
@@ -7,6 +8,9 @@ import numpy as np
 from pca_accessor.blocks.arrays import Array
 from pca_accessor.blocks.parallel import single_threaded_blas
 from pca_accessor.linalg.jacobi import jacobi_eigh
+
+#: scipy has its own BLAS, whose threads gain nothing below this size while numpy's still spin.
+_THREADED = 1700
 
 
 def leading_eigh(matrices: Array, count: int) -> tuple[Array, Array]:
@@ -36,14 +40,15 @@ def cheap_count(size: int) -> int:
 
 
 def _subset_pays(size: int, count: int) -> bool:
-    return size >= 64 and 6 * count <= size
+    return size >= 64 and (6 if size >= _THREADED else 9) * count <= size
 
 
 def _subset(matrix: Array, count: int) -> tuple[Array, Array]:
     from scipy.linalg import eigh
 
     size = len(matrix)
-    values, vectors = eigh(matrix, subset_by_index=(size - count, size - 1), check_finite=False)
+    with nullcontext() if size >= _THREADED else single_threaded_blas:
+        values, vectors = eigh(matrix, subset_by_index=(size - count, size - 1), check_finite=False)
     # LAPACK can come back with too few when the subset cuts through a tie.
     if len(values) < count:
         values, vectors = np.linalg.eigh(matrix)

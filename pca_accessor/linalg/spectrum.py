@@ -164,7 +164,14 @@ def refine_tail(
     largest, within = values[:, :1], np.arange(values.shape[1]) < rank[:, None]
     smallest = values.min(axis=1, where=within, initial=np.inf, keepdims=True)
     level = np.where(smallest > _FAINT / TRUSTED * level, level, np.maximum(_TAIL * largest, level))
-    head = int((values > level).sum(axis=1).min())
+    return _refine_below(values, vectors, level, within, measure)
+
+
+def _refine_below(
+    values: Array, vectors: Array, level: Array, within: Array, measure: Callable[[Array], Array]
+) -> tuple[Array, Array, Array]:
+    head, largest = int((values > level).sum(axis=1).min()), values[:, :1]
+    leak = (4 * EPSILON) ** 2 * largest * (largest / values[:, [max(head - 1, 0)]])
     tail = vectors[:, :, head:]
     covariance = measure(tail)
     refined, turn = leading_eigh(covariance, tail.shape[-1])
@@ -172,14 +179,14 @@ def refine_tail(
     # for the data when its own small eigenvalues are corrected in turn.
     (spread,) = any_along((refined < TRUSTED * refined[:, :1]) & within[:, head:], 1).nonzero()
     if len(spread := spread[refined[spread, 0] > 0]):
-        refined[spread], turn[spread], _ = refine_tail(
+        refined[spread], turn[spread], inner_leak = _refine_below(
             refined[spread],
             turn[spread],
             TRUSTED * refined[spread, :1],
-            rank[spread] - head,
+            within[spread, head:],
             lambda basis: transposed(basis) @ covariance[spread] @ basis,
         )
-    leak = (4 * EPSILON) ** 2 * largest * (largest / values[:, [max(head - 1, 0)]])
+        leak[spread] = np.maximum(leak[spread], inner_leak)
     return (
         np.concatenate([values[:, :head], np.maximum(refined, 0.0)], axis=1),
         np.concatenate([vectors[:, :, :head], tail @ turn], axis=2),
@@ -208,6 +215,8 @@ def _resolve(
     rounding = ((precision.rounding * scales)[:, None, :] @ np.abs(vectors))[:, 0]
     null = beyond | indefinite | (values <= np.maximum(rounding**2, noise))
     values = np.where(null, 0.0, values)
+    if (values[:, :-1] >= values[:, 1:]).all():
+        return values, vectors
     order = np.argsort(-values, axis=1, kind="stable")
     return np.take_along_axis(values, order, 1), np.take_along_axis(vectors, order[:, None], 2)
 
