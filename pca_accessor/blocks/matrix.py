@@ -14,7 +14,13 @@ import numpy as np
 
 from pca_accessor.blocks.arrays import ALL, Array, MaybeLazy, Order, Rows, slices, take_rows
 from pca_accessor.blocks.memory import require_memory
-from pca_accessor.blocks.parallel import for_each, for_shares, left_to_blas, worth_threads
+from pca_accessor.blocks.parallel import (
+    SHORT_PASS,
+    for_each,
+    for_shares,
+    left_to_blas,
+    worth_threads,
+)
 
 T = TypeVar("T")
 #: Changes the values read from some rows and columns, and returns them.
@@ -165,6 +171,17 @@ class InMemory(Matrix):
         n, p = self.shape
         return int(p > n or len(self.panels) > max(256, n // 100))
 
+    @property
+    def is_fragmented(self) -> bool:
+        """Whether copying from so many panels keeps threads waiting for each other."""
+        return len(self.panels) > 64
+
+    def gathered(self, most: int) -> "InMemory":
+        """Return a copy in one piece, if it saves work in each pass and has at `most` values."""
+        if self.view is not None or math.prod(self.shape) > most:
+            return self
+        return InMemory([self.read()], self.weights)
+
     def read(
         self,
         rows: Rows = ALL,
@@ -215,7 +232,9 @@ class InMemory(Matrix):
         # Buffers stay a small part of the data, yet long enough for BLAS's best pace.
         size = min(max(length * width // 32, _SMALLEST_BLOCK), BLOCK_SIZE)
         step = max(size // width, min(max(length // 48, 2 * square), 2048), 1)
-        count = 2 * -(-length // (2 * step))
+        if self.is_fragmented and axis == 0:
+            step = max(step, min(length // 12, 4096))
+        count = 2 if length * width <= SHORT_PASS else 2 * -(-length // (2 * step))
         step = -(-length // count)
         return slices(length, step + -step % _ALIGNED * (step > 1000))
 
@@ -235,7 +254,7 @@ class InMemory(Matrix):
                 merge, (step(Block(self, rows, columns, scratch)) for rows, columns in places)
             )
 
-        if (len(every) <= 4 and left_to_blas(square)) or not worth_threads(*self.shape):
+        if (len(every) <= 4 and left_to_blas(self.shape, square)) or not worth_threads(*self.shape):
             return for_each(fold_share, [every])[0]
         return reduce(merge, for_shares(fold_share, every))
 

@@ -26,6 +26,8 @@ Out = TypeVar("Out")
 PROGRESS_DELAY = 2.0
 #: From this size on, BLAS shares a product or a decomposition well among its own threads.
 _LARGE_MATRIX = 256
+#: Up to this many values, a pass that is mostly one product is too short to repay our threads.
+SHORT_PASS = 2**20
 
 _in_worker = ContextVar("in_worker", default=False)
 
@@ -102,16 +104,22 @@ def own_threads() -> Iterator[Team]:
                 _team.reset(token)
 
 
-def threads_for(shape: tuple[int, int]) -> AbstractContextManager[object]:
+def threads_for(shape: tuple[int, int], busy: bool) -> AbstractContextManager[object]:
     """Hold BLAS to one thread while fitting, unless its own threads are worth having.
 
-    After even a small `eigh` they spin for a while, and slow the next pass by half.
-    Only a decomposition that is large beside the passes earns that back, and a tiny fit
-    has no passes to slow.
+    After even a small `eigh` they spin for a while, and slow our threads' next pass by half.
+    Only a decomposition that is large beside the passes earns that back, and short passes
+    start no threads. `busy` work does much more with each value than multiply it.
     """
     short, long = sorted(shape)
     large = short >= _LARGE_MATRIX * (1 if long <= 4 * short else 3)
-    return nullcontext() if large or short * long <= 2**13 else own_threads()
+    brief = short * long <= 2**13 or (not busy and _is_short_pass(shape))
+    return nullcontext() if large or brief else own_threads()
+
+
+def _is_short_pass(shape: tuple[int, int]) -> bool:
+    n, p = shape
+    return n * p <= SHORT_PASS and p < min(n, _LARGE_MATRIX)
 
 
 def worth_threads(n: float, p: int) -> bool:
@@ -119,9 +127,9 @@ def worth_threads(n: float, p: int) -> bool:
     return n * p * (20 + min(n, p)) > 2e7
 
 
-def left_to_blas(size: int) -> bool:
-    """Tell whether BLAS has its threads, and can use them on matrices of this size."""
-    return size >= _LARGE_MATRIX and _team.get() is None
+def left_to_blas(shape: tuple[int, int], square: int) -> bool:
+    """Tell whether BLAS has its threads, and is best left a pass that makes this `square`."""
+    return (square >= _LARGE_MATRIX or _is_short_pass(shape)) and _team.get() is None
 
 
 @contextmanager

@@ -124,12 +124,8 @@ class BatchFitter:
         matrix, slot = self.sets.matrix_of(member), self.slots[member]
         options, count = self.options, self.out.models.count
         # Scattered rows are gathered once, not in every pass, if the copy is modest.
-        if (
-            isinstance(matrix, InMemory)
-            and matrix.view is None
-            and np.prod(matrix.shape) <= 8 * BLOCK_SIZE
-        ):
-            matrix = InMemory([matrix.read()], matrix.weights)
+        if isinstance(matrix, InMemory):
+            matrix = matrix.gathered(8 * BLOCK_SIZE)
         try:
             if self.out.shrinkage is not None:
                 fit, imputer, self.out.imputed[slot] = fit_imputed(matrix, options)

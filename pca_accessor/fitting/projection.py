@@ -50,11 +50,16 @@ class Projector:
         scores, checksums = self._scores_and_checksums(matrix)
         return Source(matrix, Witness(checksums, self._checksums, self._noise)), scores
 
+    def _by_columns(self, matrix: InMemory) -> bool:
+        """Weigh a call for each panel in each block against adding up each block's scores."""
+        n, p = matrix.shape
+        return p > n or (matrix.is_fragmented and n * (self.vectors.shape[1] + 1) < 2000 * p)
+
     def _noise(self, matrix: InMemory) -> float:
         """Bound the rounding of a checksum, as BLAS may add its terms in another order."""
         n, p = matrix.shape
         offsets = 0.0 if self.centre_first else np.abs(self.centre) @ reciprocal(self.scale)
-        rows = 1 if matrix.best_axis else n / len(matrix.spans(0, self.vectors.shape[1]))
+        rows = 1 if self._by_columns(matrix) else n / len(matrix.spans(0, self.vectors.shape[1]))
         return float(16 * EPSILON * (offsets + 4 * p) * math.sqrt(rows * p))
 
     def _checksums(self, matrix: InMemory) -> Array:
@@ -73,7 +78,7 @@ class Projector:
         factors = np.zeros((count + 1 + -(count + 1) % 4 * (count > 1), len(probe)))
         factors[:count], factors[-1] = self.vectors.T[:count], probe
         out = matrix.allocate(count)
-        if matrix.best_axis == 0:
+        if not self._by_columns(matrix):
             store = partial(self._store, factors, out)
             return out, np.array(matrix.fold(0, store, iadd, square))
         products = matrix.fold(1, partial(self._partial_products, factors), iadd, square)

@@ -10,7 +10,7 @@ import numpy as np
 
 from pca_accessor.blocks.arrays import Array, MaybeLazy, reciprocal
 from pca_accessor.blocks.errors import TooLittleDataError
-from pca_accessor.blocks.matrix import Block, InMemory, Matrix
+from pca_accessor.blocks.matrix import BLOCK_SIZE, Block, InMemory, Matrix
 from pca_accessor.blocks.wrap import matrix_of
 from pca_accessor.fitting.batch import Batch
 from pca_accessor.fitting.distances import score_powers, t2_and_spe
@@ -42,6 +42,8 @@ class TableFit:
     @classmethod
     def of(cls, matrix: Matrix, options: Options) -> Self:
         """Fit a matrix and score its rows."""
+        if isinstance(matrix, InMemory) and matrix.is_fragmented:
+            matrix = matrix.gathered(6 * BLOCK_SIZE)
         imputer, imputed = None, False
         if options.missing == "impute":
             with np.errstate(all="ignore"):

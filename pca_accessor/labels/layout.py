@@ -120,11 +120,11 @@ class Table:
     matrix: Matrix
 
     @contextmanager
-    def computing(self) -> Iterator[Matrix]:
+    def computing(self, busy: bool = False) -> Iterator[Matrix]:
         """Set up threads for work on the matrix, and put labels into the errors it raises."""
         layout = self.layout
         try:
-            with threads_for(self.matrix.shape):
+            with threads_for(self.matrix.shape, busy):
                 yield self.matrix
         except DataError as error:
             raise ValueError(error.named(layout.name_variables(error.variables))) from None

@@ -41,7 +41,7 @@ class Request:
         """Fit one table."""
         table = inputs.read_table(data, self.weights, self.dim)
         options = self._options_for(table.layout)
-        with table.computing() as matrix:
+        with table.computing(busy=options.missing != "listwise") as matrix:
             fit = TableFit.of(matrix, options)
         checks.refuse_totals(table, fit)
         assert fit.spectra.moments is not None
@@ -55,7 +55,7 @@ class Request:
         """Fit each group."""
         table, groups = inputs.read_groups(grouped, self.weights, self.dim)
         options = self._options_for(table.layout)
-        with table.computing() as matrix:
+        with table.computing(busy=True) as matrix:
             batch = fit_groups(matrix, groups.codes, len(groups.labels), options)
             scores = batch.scores(matrix, groups.codes)
             source = holding(matrix, batch.models)
@@ -88,7 +88,7 @@ class Request:
         given = inputs.read_windows(window, self.weights, self.dim)
         layout = whole = given.table.layout
         options = self._options_for(layout)
-        with given.table.computing() as matrix:
+        with given.table.computing(busy=True) as matrix:
             fit = RollingFit.of(matrix, given.windows, options, given.step, lag)
         checks.warn_of_negative(fit.batch.models, options)
         if given.step > 1:
@@ -114,7 +114,7 @@ class Request:
                 "single group, use .pca.fit()."
             )
         try:
-            with table.computing():
+            with table.computing(busy=True):
                 yield table, groups, self._options_for(table.layout)
         except GroupError as error:
             named = f"the group {listing(groups.labels[error.groups])}"

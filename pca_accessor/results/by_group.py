@@ -85,7 +85,7 @@ class ByGroup(Result[Data]):
                 f"The group {listing(groups.labels[unseen])} was not in the fitted data, so it "
                 "has no mean or model. Drop its rows, or fit again with them."
             )
-        with table.computing() as matrix:
+        with table.computing(busy=True) as matrix:
             scores = self._as_batch.scores(matrix, np.append(known, -1)[groups.codes])
         return table.layout.label(scores, [ROWS, self._names], "scores")
 
