@@ -281,6 +281,7 @@ def _with_levels(index: pd.Index) -> pd.MultiIndex:
         return index
     # Rising times or numbers are a level as they stand, so they need no hashing.
     if index.dtype.kind in "iM" and index.is_monotonic_increasing and index.is_unique:
-        parts: Any = [index], [np.arange(len(index))]
-        return pd.MultiIndex(*parts, names=[index.name], verify_integrity=False)
+        levels: Any = [index]
+        codes: Any = [np.arange(len(index))]
+        return pd.MultiIndex(levels, codes, names=[index.name], verify_integrity=False)
     return pd.MultiIndex.from_arrays([index])

@@ -363,6 +363,5 @@ def _storable_index(labels: pd.Index, dim: Hashable) -> PandasIndex:
     if isinstance(labels, xr.CFTimeIndex):
         return PandasIndex(labels, dim)
     values = np.array(labels)
-    return PandasIndex(
-        pd.Index(values, values.dtype, name=dim, tupleize_cols=False), dim, values.dtype
-    )
+    index = pd.Index(values, dtype=values.dtype, name=dim, tupleize_cols=False)
+    return PandasIndex(index, dim, values.dtype)
