@@ -296,3 +296,20 @@ def test_orient_finds_cells_by_any_coordinates(rng):
             close(other.pca.fit(2).orient({"PC2": place}).scores, want)
     with pytest.raises(ValueError, match="does not pick out one cell"):
         curved.pca.fit(2).orient({"PC2": {"lat": 30.0}})
+
+
+def test_a_single_step_of_maps_and_series_is_scored(rng):
+    data = field(rng).to_dataset(name="map")
+    data["profile"] = ("time", "level"), rng.normal(size=(30, 3))
+    data["series"] = "time", rng.normal(size=30)
+    result = data.pca.fit(2)
+    xr.testing.assert_allclose(result.transform(data.isel(time=4)), result.scores.isel(time=4))
+
+
+def test_the_variables_of_a_labelled_dataset_do_not_share_attrs(rng):
+    data = table(rng, 30, 3).to_xarray()
+    first, second, _ = data.data_vars
+    data[first].attrs["units"] = "K"
+    result = data.pca.fit()
+    for labelled in (result.mean, result.reconstruct()):
+        assert (labelled[first].attrs, labelled[second].attrs) == ({"units": "K"}, {})

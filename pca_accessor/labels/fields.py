@@ -78,9 +78,15 @@ def coordinates_on(data: xr.Dataset | xr.DataArray, dims: Collection[Hashable]) 
     return coordinates_only(*copy_coordinates(data, dims))
 
 
+def data_variables(data: xr.Dataset) -> dict[Hashable, xr.Variable]:
+    """Return the data variables bare: `data[name]` looks through all of them each time."""
+    coordinates = set(data.coords)
+    return {name: each for name, each in data.variables.items() if name not in coordinates}
+
+
 def sort_variables(
     data: xr.Dataset, samples: Mapping[Hashable, int], reserved: dict[Hashable, str]
-) -> tuple[list[xr.DataArray], dict[Hashable, str]]:
+) -> tuple[dict[Hashable, xr.Variable], dict[Hashable, str]]:
     """Return the data variables that take part, and why the others do not."""
     bounds = {
         str(source[key])
@@ -89,37 +95,37 @@ def sort_variables(
         for key in ("bounds", "climatology")
         if key in source
     }
-    arrays, left_out = [], {}
-    for name, array in data.data_vars.items():
-        edges = _BOUNDS_NAME.fullmatch(str(name)) and array.shape[1:] == (2,)
-        found: xr.DataArray | str
+    variables, kept, left_out = data_variables(data), {}, {}
+    for name, variable in variables.items():
+        edges = variable.shape[1:] == (2,) and _BOUNDS_NAME.fullmatch(str(name))
+        found: xr.Variable | str
         if name in reserved:
             found = reserved[name]
-        elif name in bounds or (edges and len(data.data_vars) > 1):
+        elif name in bounds or (edges and len(variables) > 1):
             found = "cell bounds"
-        elif lacking := [dim for dim in samples if dim not in array.dims]:
+        elif lacking := [dim for dim in samples if dim not in variable.dims]:
             found = f"not along {listing(lacking)}"
         else:
-            found = _as_numbers(array)
+            found = _as_numbers(variable, name)
         if isinstance(found, str):
             left_out[name] = found
         else:
-            arrays.append(found)
-    return arrays, left_out
+            kept[name] = found
+    return kept, left_out
 
 
-def _as_numbers(array: xr.DataArray) -> xr.DataArray | str:
-    reason = reason_by_dtype(array.dtype, array.name)
-    plain = isinstance(array.dtype, np.dtype)
+def _as_numbers(variable: xr.Variable, name: Hashable) -> xr.Variable | str:
+    dtype = variable.dtype
+    reason, plain = reason_by_dtype(dtype, name), isinstance(dtype, np.dtype)
     if reason is None and plain:
-        return array
-    if reason is not None and (reason != "text" or array.chunks):
+        return variable
+    if reason is not None and (reason != "text" or variable.chunks):
         return reason
-    column = read_column(array.values.ravel() if plain else pd.array(array.data), array.name)
+    column = read_column(variable.values.ravel() if plain else pd.array(variable.data), name)
     if isinstance(column, str):
         return column
     values = column if isinstance(column, np.ndarray) else column.fetch(ALL, ALL)
-    return array.copy(data=values.reshape(array.shape))
+    return variable.copy(data=values.reshape(variable.shape))
 
 
 def aligned(
@@ -183,23 +189,23 @@ def _same(own: xr.Variable, given: xr.Variable) -> bool:
 
 
 def read_fields(
-    arrays: Sequence[xr.DataArray | None], fields: Sequence[Field], samples: Mapping[Hashable, int]
+    given: Sequence[xr.Variable | None], fields: Sequence[Field], samples: Mapping[Hashable, int]
 ) -> Matrix:
     """Set the fields side by side. One that is None reads as gaps."""
     n, shaped = prod(samples.values()), []
-    for array, field in zip(arrays, fields, strict=True):
+    for variable, field in zip(given, fields, strict=True):
         dims = {**samples, **field.features}
-        if array is None:
+        if variable is None:
             shaped.append(np.broadcast_to(np.nan, tuple(dims.values())))
             continue
-        numbers = _as_numbers(array)
-        if isinstance(numbers, str) or set(array.dims) != set(dims):
+        numbers = _as_numbers(variable, field.key)
+        if isinstance(numbers, str) or set(variable.dims) != set(dims):
             raise ValueError(f"{field.name!r} must hold numbers along {listing(dims)}.")
-        variable = numbers.variable
-        if variable.dims != tuple(dims):
-            variable = variable.transpose(*dims)
-        ready = isinstance(variable.data, np.ndarray) or variable.chunks
-        shaped.append(variable.data if ready else variable.to_numpy())
+        if numbers.dims != tuple(dims):
+            numbers = numbers.transpose(*dims)
+        values = numbers.data
+        ready = isinstance(values, np.ndarray) or numbers.chunks
+        shaped.append(values if ready else numbers.to_numpy())
     if not all(prod(field.features.values()) for field in fields):
         raise ValueError("A dimension has length zero, so there are no variables. Select some.")
     checks = [partial(check_integers, name=partial(_name_of, field)) for field in fields]
@@ -234,6 +240,8 @@ def _flat(values: MaybeLazy, n: int, n_samples: int) -> MaybeLazy:
 
 def _panels(values: Array, n_samples: int) -> list[Array]:
     """Reshape to two dimensions; in several views, if one would copy a large array."""
+    if values.ndim == n_samples == 1:
+        return [values[:, None]]
     steps = [
         (size, stride)
         for size, stride in zip(values.shape[n_samples:], values.strides[n_samples:], strict=True)

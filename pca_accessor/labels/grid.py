@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from math import prod
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -20,13 +20,13 @@ from pca_accessor.labels.fields import (
     as_dataset,
     coordinates_on,
     copy_coordinates,
+    data_variables,
     read_fields,
     sort_variables,
 )
 from pca_accessor.labels.frame import no_variables
-from pca_accessor.labels.hosts import data_array
+from pca_accessor.labels.hosts import coordinates_only, data_array
 from pca_accessor.labels.layout import (
-    ROWS,
     VARIABLES,
     Axis,
     Labelled,
@@ -41,6 +41,9 @@ from pca_accessor.labels.layout import (
 
 #: netCDF readers mask the values outside these.
 _RANGES = ("valid_range", "valid_min", "valid_max")
+
+#: For each axis of an array, the dimensions that it becomes; None for a field's features.
+_AxisSizes: TypeAlias = list[dict[Hashable, int] | None]
 
 
 @dataclass
@@ -72,30 +75,30 @@ class GridLayout(Layout):
         self, values: MaybeLazy, axes: Sequence[Axis], name: str, units: bool = False
     ) -> Labelled:
         """Return the input's type if an axis is the variables, else a DataArray."""
+        sizes, added = self._dimensions(axes)
         if not any(axis is VARIABLES for axis in axes):
-            return self._array(values, axes, None, name)
-        at = [axis is VARIABLES for axis in axes].index(True)
-        arrays = {}
+            return self._wrap({name: _shaped(values, sizes, None)}, added, as_array=True)
+        before = (slice(None),) * [axis is VARIABLES for axis in axes].index(True)
+        variables = {}
         for field, span in self.spans():
-            array = self._array(values[(slice(None),) * at + (span,)], axes, field, name)
+            variables[field.name] = variable = _shaped(values[(*before, span)], sizes, field)
             if units and "units" in field.attrs:
-                array.attrs["units"] = field.attrs["units"]
-            arrays[field.name] = array
-        return array if self.is_array else xr.Dataset(arrays)
+                variable.attrs["units"] = field.attrs["units"]
+        return self._wrap({name: variable} if self.is_array else variables, added, self.is_array)
 
     def label_data(self, values: MaybeLazy, differences: bool = False) -> Labelled:
         """Return the values with the input's type, dimensions, names and attrs."""
-        arrays = {}
+        variables, dropped = {}, _RANGES if differences else ()
         for field, span in self.spans():
-            array = self._array(values[:, span], [ROWS, VARIABLES], field, field.name)
-            if set(array.dims) == set(field.dims):
-                array = array.transpose(*field.dims, transpose_coords=False)
-            dropped = _RANGES if differences else ()
-            attrs = {key: value for key, value in field.attrs.items() if key not in dropped}
-            arrays[field.name] = array.assign_attrs(deepcopy(attrs))
-        if self.is_array:
-            return arrays[self.fields[0].name]
-        return xr.Dataset(arrays, attrs=deepcopy(self.attrs))
+            variable = _shaped(values[:, span], [self.samples, None], field)
+            if variable.dims != field.dims and set(variable.dims) == set(field.dims):
+                variable = variable.transpose(*field.dims)
+            variable.attrs = deepcopy({k: v for k, v in field.attrs.items() if k not in dropped})
+            variables[field.name] = variable
+        labelled = self._wrap(variables, {}, self.is_array)
+        if not self.is_array:
+            labelled.attrs = deepcopy(self.attrs)
+        return labelled
 
     def dimension_for(self, name: Hashable) -> Hashable:
         """Return `name`, with a prefix if a variable or feature dimension has it."""
@@ -104,36 +107,45 @@ class GridLayout(Layout):
             taken |= {*self.samples, *self.coords.variables}
         return f"pca_{name}" if name in taken else name
 
-    def _array(
-        self, values: MaybeLazy, axes: Sequence[Axis], field: Field | None, name: Hashable
-    ) -> xr.DataArray:
-        sizes: dict[Hashable, int] = {}
+    def _dimensions(self, axes: Sequence[Axis]) -> tuple[_AxisSizes, dict[Hashable, pd.Index]]:
+        """Return the dimensions that each axis becomes, and the labels of the new ones."""
+        sizes: _AxisSizes = []
         added: dict[Hashable, pd.Index] = {}
         for axis in axes:
             if isinstance(axis, pd.Index):
                 dim = self.dimension_for("group" if axis.name is None else axis.name)
                 dim = f"other_{dim}" if dim in added else dim
-                sizes[dim], added[dim] = len(axis), axis
+                sizes.append({dim: len(axis)})
+                added[dim] = axis
             else:
-                sizes |= field.features if field and axis is VARIABLES else self.samples
-        variable = xr.Variable(tuple(sizes), values.reshape(tuple(sizes.values())))
-        if field is not None:
-            # The new dimensions stand where the sample dimensions stood.
-            at = next((i for i, d in enumerate(field.dims) if d not in field.features), 0)
-            features = list(field.features)
-            variable = variable.transpose(*features[:at], ..., *features[at:])
-        levels = [level for each in added.values() if each.nlevels > 1 for level in each.names]
-        coords, indexes = copy_coordinates(self.coords, sizes.keys() - added, [*added, *levels])
-        for dim, index in added.items():
-            if not isinstance(index, pd.MultiIndex):
-                indexes[dim] = _storable_index(index, dim)
+                sizes.append(None if axis is VARIABLES else self.samples)
+        return sizes, added
+
+    def _wrap(
+        self,
+        variables: dict[Hashable, xr.Variable],
+        added: dict[Hashable, pd.Index],
+        as_array: bool,
+    ) -> Labelled:
+        """Give the variables the input's coordinates, and those of the `added` dimensions."""
+        stacked = {dim: each for dim, each in added.items() if isinstance(each, pd.MultiIndex)}
+        levels = [level for each in stacked.values() for level in each.names]
+        dims = {dim for each in variables.values() for dim in each.dims if dim not in added}
+        coords, indexes = copy_coordinates(self.coords, dims, [*added, *levels])
+        for dim, labels in added.items():
+            if dim not in stacked:
+                indexes[dim] = _storable_index(labels, dim)
                 coords |= indexes[dim].create_variables()
-        array = data_array(variable, coords, indexes, name)
-        for dim, index in added.items():
-            if isinstance(index, pd.MultiIndex):
-                stacked = xr.Coordinates.from_pandas_multiindex(index, dim)
-                array = array.assign_coords(stacked).unstack([dim])
-        return array
+        wrapped: Labelled
+        if as_array:
+            ((name, variable),) = variables.items()
+            wrapped = data_array(variable, coords, indexes, name)
+        else:
+            wrapped = xr.Dataset(variables, coordinates_only(coords, indexes).coords)
+        for dim, index in stacked.items():
+            parts = xr.Coordinates.from_pandas_multiindex(index, dim)
+            wrapped = wrapped.assign_coords(parts).unstack([dim])
+        return wrapped
 
     def _index(self, sizes: Mapping[Hashable, int]) -> pd.Index:
         indexes = [
@@ -218,7 +230,8 @@ class GridLayout(Layout):
         dim = "sample" if len(samples) > 1 else next(iter(samples))
         context = self.context
         if context is not None:
-            large = [k for k, v in context.data_vars.items() if not set(v.dims) <= set(samples)]
+            variables = data_variables(context)
+            large = [k for k, v in variables.items() if not set(v.dims) <= set(samples)]
             context = take(context.drop_vars(large), dim)
         coords = take(self.coords, dim)
         return replace(self, samples={dim: len(positions)}, coords=coords, context=context)
@@ -226,23 +239,24 @@ class GridLayout(Layout):
     def match(self, new: Any, needed: Array) -> Table:
         """Read the same fields, on the same grid, from another object."""
         data = self._dataset_of(new)
-        arrays: list[xr.DataArray | None] = []
+        known = data_variables(data)
+        given: list[xr.Variable | None] = []
         for field, span in self.spans():
-            if field.key in data.data_vars:
-                arrays.append(aligned(data[field.key], field.features, self.coords, "The new data"))
-            elif needed[span].any():
+            variable = known.get(field.key)
+            if variable is None and needed[span].any():
                 raise ValueError(f"The new data lacks the data variable {field.name!r}. Add it.")
-            else:
-                arrays.append(None)
-        given = [(f, a) for f, a in zip(self.fields, arrays, strict=True) if a is not None]
-        field, first = given[0]
+            if variable is not None and field.features:
+                array = aligned(data[field.key], field.features, self.coords, "The new data")
+                variable = array.variable
+            given.append(variable)
+        pairs = list(zip(self.fields, given, strict=True))
+        field, first = next((f, v) for f, v in pairs if v is not None)
         samples = {d: size for d, size in first.sizes.items() if d not in field.features}
         fields = [
-            replace(f, dims=a.dims, attrs=dict(a.attrs)) if a is not None else f
-            for f, a in zip(self.fields, arrays, strict=True)
+            f if v is None else Field(f.name, v.dims, f.features, {**v.attrs}) for f, v in pairs
         ]
-        layout = replace(self._with_samples(samples, first), fields=fields, attrs=dict(data.attrs))
-        return Table(layout, read_fields(arrays, fields, samples))
+        layout = replace(self._with_samples(samples, data), fields=fields, attrs=dict(data.attrs))
+        return Table(layout, read_fields(given, fields, samples))
 
     def _dataset_of(self, new: Any) -> xr.Dataset:
         if not isinstance(new, xr.Dataset | xr.DataArray):
@@ -254,7 +268,9 @@ class GridLayout(Layout):
             new = new.rename(self.fields[0].name)
         return as_dataset(new)
 
-    def _with_samples(self, samples: dict[Hashable, int], source: xr.DataArray) -> Self:
+    def _with_samples(
+        self, samples: dict[Hashable, int], source: xr.Dataset | xr.DataArray
+    ) -> Self:
         rows = coordinates_on(source, samples)
         grid = coordinates_on(self.coords, self.features)
         rows = rows.drop_vars([k for k in rows.coords if k in grid and grid[k].ndim])
@@ -268,7 +284,8 @@ class GridLayout(Layout):
         scores = scores.isel({dim: require_labels(components, scores.indexes[dim], "scores")})
         samples = {d: size for d, size in scores.sizes.items() if d != dim}
         field = Field("scores", scores.dims, {dim: len(components)}, {})
-        return Table(self._with_samples(samples, scores), read_fields([scores], [field], samples))
+        matrix = read_fields([scores.variable], [field], samples)
+        return Table(self._with_samples(samples, scores), matrix)
 
     def match_rows(self, other: Any) -> tuple[Table, Array]:
         """Read other fields along the same sample dimensions."""
@@ -325,23 +342,23 @@ def read_grid(
     """Read the numeric fields along the sample dimensions, except those `reserved`."""
     dataset = as_dataset(data)
     samples = {d: dataset.sizes[d] for d in _sample_dimensions(dataset, dim)}
-    arrays, left_out = sort_variables(dataset, samples, reserved or {})
-    if not arrays:
+    variables, left_out = sort_variables(dataset, samples, reserved or {})
+    if not variables:
         raise ValueError(no_variables(left_out))
     is_array = isinstance(data, xr.DataArray)
     fields = [
         Field(
-            data.name if isinstance(data, xr.DataArray) else array.name,
-            array.dims,
-            {d: size for d, size in array.sizes.items() if d not in samples},
-            deepcopy(array.attrs),
+            data.name if isinstance(data, xr.DataArray) else name,
+            variable.dims,
+            {d: n for d, n in zip(variable.dims, variable.shape, strict=True) if d not in samples},
+            deepcopy(variable.attrs),
         )
-        for array in arrays
+        for name, variable in variables.items()
     ]
     coords = coordinates_on(dataset, dataset.sizes)
     attrs, context = ({}, coords) if is_array else (deepcopy(dataset.attrs), dataset.copy())
     layout = GridLayout(samples, fields, coords, attrs, is_array, left_out, context)
-    return Table(layout, read_fields(arrays, fields, samples))
+    return Table(layout, read_fields([*variables.values()], fields, samples))
 
 
 def _sample_dimensions(data: xr.Dataset, dim: Any) -> list[Hashable]:
@@ -356,6 +373,17 @@ def _sample_dimensions(data: xr.Dataset, dim: Any) -> list[Hashable]:
     if not chosen or len(set(chosen)) < len(chosen) or not set(chosen) <= set(dims):
         raise ValueError(f"dim={dim!r} must name one or more of {listing(dims)}, once each.")
     return chosen
+
+
+def _shaped(values: MaybeLazy, axes: _AxisSizes, field: Field | None) -> xr.Variable:
+    """Give each axis its dimensions. The new ones stand where a field's samples stood."""
+    features = field.features if field else {}
+    sizes = {d: n for axis in axes for d, n in (features if axis is None else axis).items()}
+    variable = xr.Variable(tuple(sizes), values.reshape(tuple(sizes.values())))
+    if not field or not features:
+        return variable
+    at, names = next((i for i, d in enumerate(field.dims) if d not in features), 0), [*features]
+    return variable.transpose(*names[:at], ..., *names[at:])
 
 
 def _storable_index(labels: pd.Index, dim: Hashable) -> PandasIndex:
