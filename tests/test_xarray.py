@@ -66,8 +66,9 @@ def test_several_sample_dimensions(rng):
     close(result.inverse_transform(result.scores[1]), result.reconstruct()[1])
 
 
-def test_strided_fields_give_the_same_answer(rng):
-    data = field(rng, 50, np.linspace(-80, 80, 40), np.arange(50.0))
+@pytest.mark.parametrize("steps", [50, 1100], ids=["copied", "in views"])
+def test_strided_fields_give_the_same_answer(rng, steps):
+    data = field(rng, steps, np.linspace(-80, 80, 40), np.arange(50.0))
     turned = data.isel(lat=slice(None, None, -1)).transpose("lon", "time", "lat")
     close(turned.pca.fit(3).scores, data.pca.fit(3).scores, atol=1e-8)
 

@@ -21,6 +21,10 @@ from pca_accessor.labels.hosts import coordinates_only
 from pca_accessor.labels.layout import listing, require_labels
 
 _UNNAMED = "<unnamed>"
+#: Strided fields of this many values are quicker to copy once than to read through views.
+_SMALL_INPUT = 4 * BLOCK_SIZE
+#: A view of fewer values costs more in calls than its values do.
+_SMALL_PANEL = 2**12
 _BOUNDS_NAME = re.compile(r"bounds_.*|.*_(bnds|bounds)")
 
 
@@ -210,11 +214,12 @@ def read_fields(
         raise ValueError("A dimension has length zero, so there are no variables. Select some.")
     checks = [partial(check_integers, name=partial(_name_of, field)) for field in fields]
     if all(isinstance(values, np.ndarray) for values in shaped):
+        small = sum(values.size for values in shaped) <= _SMALL_INPUT
         return InMemory(
             [
                 check(panel)
                 for values, check in zip(shaped, checks, strict=True)
-                for panel in _panels(values, len(samples))
+                for panel in _panels(values, len(samples), small)
             ]
         )
     import dask.array as da
@@ -238,8 +243,8 @@ def _flat(values: MaybeLazy, n: int, n_samples: int) -> MaybeLazy:
     return values.reshape((n, prod(values.shape[n_samples:])))
 
 
-def _panels(values: Array, n_samples: int) -> list[Array]:
-    """Reshape to two dimensions; in several views, if one would copy a large array."""
+def _panels(values: Array, n_samples: int, may_copy: bool = False) -> list[Array]:
+    """Reshape to two dimensions; in several views, if one piece would take a copy."""
     if values.ndim == n_samples == 1:
         return [values[:, None]]
     steps = [
@@ -248,7 +253,7 @@ def _panels(values: Array, n_samples: int) -> list[Array]:
         if size > 1
     ]
     merges = all(outer[1] == inner[0] * inner[1] for outer, inner in pairwise(steps))
-    if merges or values.size < BLOCK_SIZE // 8:
+    if merges or may_copy or values.size < _SMALL_PANEL:
         return [values.reshape(prod(values.shape[:n_samples]), prod(values.shape[n_samples:]))]
     parts = np.moveaxis(values, n_samples, 0)
     return [panel for part in parts for panel in _panels(part, n_samples)]
