@@ -192,6 +192,15 @@ def test_pairwise_ignores_a_spike_that_a_pair_never_sees(rng):
     close(values.iloc[0] - 1, abs(data[1:].corr().iloc[0, 1]))
 
 
+@pytest.mark.parametrize("share", [0.1, 0.99])
+def test_pairwise_origins_resist_a_spike_in_a_long_or_sparse_variable(rng, share):
+    data = table(rng, 3000, 2) + 1e6
+    data.iloc[rng.random(3000) < share, 0] = np.nan
+    data.iloc[0] = 1e14, np.nan
+    values = data.pca.fit(missing="pairwise", standardize=True).eigenvalues
+    close(values.iloc[0] - 1, abs((data[1:] - 1e6).corr().iloc[0, 1]))
+
+
 @pytest.mark.parametrize("shape", [(300, 20), (20, 300), (600, 400)])
 @pytest.mark.parametrize("count", [3, 8, 12])
 def test_a_fraction_keeps_the_fewest_components(rng, shape, count):
@@ -202,17 +211,32 @@ def test_a_fraction_keeps_the_fewest_components(rng, shape, count):
     close(data.pca.fit(share + 1e-7).eigenvalues, want.values[: count + 1])
 
 
+def traced(call):
+    """Return the outcome of `call`, the bytes that it keeps, and those that it only borrows."""
+    with threadpoolctl.threadpool_limits(2):
+        tracemalloc.start()
+        outcome = call()
+        kept, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+    return outcome, kept, peak - kept
+
+
 @pytest.mark.parametrize("shape", [(400_000, 20), (200, 40_000)])
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
 def test_a_fit_does_not_copy_its_input(rng, shape, dtype):
     data = xr.DataArray(rng.normal(size=shape).astype(dtype), dims=["time", "x"])
-    with threadpoolctl.threadpool_limits(2):
-        tracemalloc.start()
-        result = data.pca.fit(2)
-        kept, peak = tracemalloc.get_traced_memory()
-        tracemalloc.stop()
-    assert peak - kept < data.nbytes / 4
+    result, kept, borrowed = traced(lambda: data.pca.fit(2))
+    assert borrowed < data.nbytes / 4
     assert kept < result.scores.nbytes + data.nbytes / 4
+
+
+@pytest.mark.parametrize("shape", [(40_000, 100), (100, 40_000)])
+def test_a_reconstruction_is_made_in_place(rng, shape):
+    data = xr.DataArray(rng.normal(size=shape), dims=["time", "x"])
+    result = data.pca.fit(2)
+    rebuilt, _, borrowed = traced(result.reconstruct)
+    assert borrowed < data.nbytes / 4
+    close(rebuilt, result.scores.values @ result.loadings.values + data.values.mean(axis=0))
 
 
 def test_work_beyond_memory_is_refused_at_once():

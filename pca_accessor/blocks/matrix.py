@@ -135,6 +135,10 @@ class Matrix(ABC):
         """Turn each block of rows into `width` columns, lazily if chunked."""
         return self.map_chunks(partial(InMemory.map_rows, step=step, width=width), width)
 
+    def fill_rows(self, fill: Callable[[Block, Array], object], width: int) -> MaybeLazy:
+        """Let each block write its rows of a result, which may be far wider than the matrix."""
+        return self.map_chunks(partial(InMemory.fill_rows, fill=fill, width=width), width)
+
 
 class InMemory(Matrix):
     """Panels of columns, side by side: views of the user's arrays, of any dtype."""
@@ -262,12 +266,12 @@ class InMemory(Matrix):
         """Turn each block of rows into `width` columns, on threads."""
         if len(self.spans(0)) == 1 and width <= self.shape[1]:
             return self.fold(0, step, np.add)
+        return self.fill_rows(lambda block, out: np.copyto(out, step(block)), width)
+
+    def fill_rows(self, fill: Callable[[Block, Array], object], width: int) -> Array:
+        """Let each block write its rows of a result, on threads."""
         out = self.allocate(width, self._order if width > 64 else "F")
-
-        def store(block: Block) -> None:
-            out[block.own_rows] = step(block)
-
-        self.fold(0, store, lambda *_: None)
+        self.fold(0, lambda block: fill(block, out[block.own_rows]), lambda *_: None)
         return out
 
     def allocate(self, width: int, order: Order = "F") -> Array:

@@ -95,7 +95,8 @@ def residuals(model: Model, scores: Array | None, fitted: bool, block: Block) ->
     return values
 
 
-def reconstruction(regression_and_mean: Array, block: Block) -> Array:
-    """Return the data that a block of scores stands for."""
+def reconstruct(regression_and_mean: Array, block: Block, out: Array) -> None:
+    """Write the data that a block of scores stands for."""
     scores = block.peek()
-    return times(np.hstack([scores, np.ones((len(scores), 1))]), regression_and_mean.T)
+    with_ones = np.vstack([scores.T, np.ones(len(scores))])
+    np.matmul(regression_and_mean, with_ones, out=out.T)

@@ -189,8 +189,9 @@ def read_matching(frame: pd.DataFrame, wanted: pd.Index, needed: Array, what: st
     if not frame.columns.is_unique:
         frame = frame.loc[:, frame.columns.isin(wanted)]
         _require_unique(frame.columns)
-    require_labels(wanted[needed], frame.columns, what)
     positions = find_labels(wanted, frame.columns, what)
+    if (positions < 0).any():
+        require_labels(wanted[needed], frame.columns, what)
     panels: list[Panel] = []
     for run in runs(np.diff(positions >= 0)):
         if positions[run.start] < 0:

@@ -17,7 +17,6 @@ from pca_accessor.blocks.arrays import (
 )
 from pca_accessor.blocks.errors import InfiniteValueError
 from pca_accessor.linalg.moments import (
-    MAX_DRIFT,
     ROUNDING,
     Moments,
     divisor_of,
@@ -80,28 +79,21 @@ class PairSums(Sums):
             missing |= (weights == 0)[..., None]
         if not sample.shape[-2]:
             return np.zeros((*sample.shape[:-2], sample.shape[-1]))
+        # Some rows will do and spare most of the sort, if they show enough of each variable.
+        step = sample.shape[-2] // 64 | 1
+        if step > 3 and ((~missing[..., ::step, :]).sum(axis=-2) >= 16).all():
+            sample, missing = sample[..., ::step, :], missing[..., ::step, :]
         ordered = np.sort(np.where(missing, np.nan, sample), axis=-2)
         middle = (~missing).sum(axis=-2, keepdims=True) // 2
         median = np.take_along_axis(ordered, middle, -2)[..., 0, :]
         return np.where(np.isfinite(median), median, 0.0)
 
-    @property
-    def centre(self) -> Array:
-        """Each variable's mean."""
-        offset = diagonal(self.first) * reciprocal(diagonal(self.weight))
-        return np.asarray(self.origin + offset)
-
-    @property
-    def lost_digits(self) -> bool:
-        """Whether the origin was so far off that the sums must be taken again."""
-        return bool((self.moments(0).drift > MAX_DRIFT).any())
+    def _by_variable(self) -> tuple[Array, Array]:
+        return diagonal(self.first), diagonal(self.weight)
 
     def add(self, other: Self) -> Self:
         """Add sums of other rows about the same origin."""
         return replace(self.zip(sum, [self, other]), origin=self.origin)
-
-    def _variable_weight(self) -> Array:
-        return diagonal(self.weight)
 
     def _about(self, origin: Array) -> Self:
         shift = (self.origin - origin)[..., None]

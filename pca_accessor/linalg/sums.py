@@ -119,15 +119,20 @@ class Sums(Record):
     @property
     def centre(self) -> Array:
         """A good origin for other sums of such rows."""
-        centre: Array = self.origin + self.first * reciprocal(self.weight)[..., None]
+        first, weight = self._by_variable()
+        centre: Array = self.origin + first * reciprocal(weight)
         return centre
 
     @property
     def lost_digits(self) -> bool:
         """Whether the origin was so far off that the sums must be taken again."""
-        cancelled = self.first**2 * reciprocal(self.weight)[..., None]
-        noise = self.weight[..., None] * (ROUNDING * self.origin) ** 2
+        first, weight = self._by_variable()
+        cancelled, noise = first**2 * reciprocal(weight), weight * (ROUNDING * self.origin) ** 2
         return bool((cancelled > MAX_DRIFT * (self.squares - cancelled) + noise).any())
+
+    def _by_variable(self) -> tuple[Array, Array]:
+        """Return each variable's sum, and the weight of the rows in it."""
+        return self.first, self.weight[..., None]
 
     def add(self, other: Self) -> Self:
         """Add, in place, sums of other rows about the same origin."""
@@ -155,7 +160,7 @@ class Sums(Record):
         return self._about(origin).add(other._about(origin))
 
     def _variable_weight(self) -> Array:
-        return np.where(self.present, self.weight[..., None], 0)
+        return np.where(self.present, self._by_variable()[1], 0)
 
     def _about(self, origin: Array) -> Self:
         shift = self.origin - origin

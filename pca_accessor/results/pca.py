@@ -304,8 +304,8 @@ class PCAResult(Result[Data], saved_as="PCAResult"):
 
     def _rebuild(self, scores: Table) -> Data:
         factors = np.column_stack([self._model.regression, self._model.mean])
-        step = partial(distances.reconstruction, factors)
-        data: Data = scores.layout.label_data(scores.matrix.map_rows(step, len(self._model.mean)))
+        values = scores.matrix.fill_rows(partial(distances.reconstruct, factors), len(factors))
+        data: Data = scores.layout.label_data(values)
         return data
 
     @property
