@@ -70,7 +70,8 @@ def main():
         from tests.benchmarks import store
 
         return store.main()
-    from tests.benchmarks.workloads import SURVEY, WORKLOADS
+    from tests.benchmarks.survey import SURVEY
+    from tests.benchmarks.workloads import WORKLOADS
 
     return compare(WORKLOADS if arguments.suite == "peers" else SURVEY, arguments.only)
 

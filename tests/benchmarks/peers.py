@@ -6,6 +6,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from sklearn.decomposition import PCA
 
 
@@ -56,3 +57,15 @@ def flury_gautschi(data):
             inner[:, pair] = turn.T @ inner[:, pair]
             largest = max(largest, abs(angle))
     return basis
+
+
+def sklearn_on_xarray(k, solver, data):
+    array = data.to_dataarray() if isinstance(data, xr.Dataset) else data
+    values = array.transpose("time", ...).values.reshape(data.sizes["time"], -1)
+    scores = PCA(k, svd_solver=solver).fit_transform(values)
+    return xr.DataArray(scores, {"time": data.time, "mode": np.arange(k)})
+
+
+def pairwise_eigh(k, data):
+    vectors = np.linalg.eigh(data.cov())[1][:, : -k - 1 : -1]
+    return (data - data.mean()) @ pd.DataFrame(vectors, data.columns)

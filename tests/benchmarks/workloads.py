@@ -122,7 +122,7 @@ def pairwise(name, arrange, required, goal):
 
 
 def rolling(data):
-    result = data.rolling(250).pca.fit(3)
+    result = data.rolling(250).pca.fit(min(3, data.shape[1]))
     return result.eigenvalues, result.loadings, result.scores
 
 
@@ -210,82 +210,4 @@ WORKLOADS = [
         20,
     ),
     eofs("500 x 200 x 250 field in dask chunks", partial(field, "float32", chunks={"time": 100})),
-]
-
-
-def flat(n, p):
-    return pd.DataFrame(np.random.default_rng(0).normal(size=(n, p)))
-
-
-def in_units(n, p, decades):
-    return table(n, p) * 10 ** np.random.default_rng(1).uniform(0, decades, p)
-
-
-def slowly_decaying(n, p):
-    basis = np.linalg.qr(np.random.default_rng(1).normal(size=(p, p)))[0]
-    return (flat(n, p) / np.sqrt(np.arange(1, p + 1))) @ basis
-
-
-def converted(n, p, convert):
-    return convert(table(n, p))
-
-
-def exact(name, make, k):
-    """Compare with the fastest solver that is not randomized."""
-    return against_sklearn(name, make, k, solvers=("covariance_eigh", "arpack" if k else "full"))
-
-
-#: Shapes and types that nothing was tuned to.
-SURVEY = [
-    against_sklearn("20 x 3, all", partial(table, 20, 3), None),
-    against_sklearn("3,000 x 30, k=2", partial(table, 3000, 30), 2),
-    against_sklearn("50,000 x 20, all", partial(table, 50_000, 20), None),
-    against_sklearn("1,000,000 x 50, all", TALL, None),
-    against_sklearn("10,000,000 x 50, k=5", partial(table, 10_000_000, 50), 5),
-    *(
-        against_sklearn(f"700,000 x 40, {name}, k=4", partial(converted, 700_000, 40, convert), 4)
-        for name, convert in {
-            "row-major": row_major,
-            "float32": lambda d: d.astype("float32"),
-            "integers": lambda d: (100 * d).astype("int64"),
-            "nullable": lambda d: d.astype("Float64"),
-        }.items()
-    ),
-    against_sklearn("30,000 x 200, k=8", partial(table, 30_000, 200), 8),
-    exact("20,000 x 1,200, k=6", partial(table, 20_000, 1200), 6),
-    exact("800 x 800, k=5", partial(table, 800, 800), 5),
-    exact("3,000 x 1,500, k=60", partial(table, 3000, 1500), 60),
-    exact("4,000 x 1,500, flat spectrum, k=10", partial(flat, 4000, 1500), 10),
-    exact("3,000 x 1,500, a block per column, k=10", partial(by_column, 3000, 1500), 10),
-    against_sklearn("1,000 x 1,000, all", partial(table, 1000, 1000), None),
-    against_sklearn(
-        "1,200 x 600, units over 2 decades, all", partial(in_units, 1200, 600, 2), None
-    ),
-    against_sklearn("600 x 600, units over 6 decades, all", partial(in_units, 600, 600, 6), None),
-    exact("1,500 x 1,000, slow decay, k=30", partial(slowly_decaying, 1500, 1000), 30),
-    against_sklearn("8,000 x 150, all", partial(table, 8000, 150), None),
-    against_sklearn(
-        "5,000 x 2,000, 90% of the variance",
-        partial(table, 5000, 2000),
-        0.9,
-        solvers=("covariance_eigh",),
-    ),
-    grouped(200_000, 50, 3),
-    Workload(
-        "100,000 x 3, window 250, k=3",
-        partial(table, 100_000, 3),
-        rolling,
-        "rolling().cov() + eigh",
-        [peers.rolling_eigh],
-    ),
-    against_sklearn("3,000 x 1,000, all", partial(table, 3000, 1000), None),
-    against_sklearn("300 x 20,000, all", partial(table, 300, 20_000), None),
-    against_sklearn("60 x 400, k=3", partial(table, 60, 400), 3, solvers=("full", "arpack")),
-    against_sklearn(
-        "100 x 20,000, a block per column, k=5",
-        partial(by_column, 100, 20_000),
-        5,
-        solvers=("full", "arpack"),
-    ),
-    against_sklearn("2,000 x 30,000, k=10", partial(table, 2000, 30_000), 10, solvers=("arpack",)),
 ]
