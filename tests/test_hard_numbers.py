@@ -150,3 +150,14 @@ def test_the_check_for_totals_survives_extreme_units(rng):
         close(
             (data * 1e200).pca.fit(standardize=True).scores, data.pca.fit(standardize=True).scores
         )
+
+
+@pytest.mark.filterwarnings("ignore:.*rows have gaps")
+@pytest.mark.parametrize("interface", ["frame", "dask", "groups", "common"])
+@pytest.mark.parametrize("n", [100, 10_000, 100_000])
+@pytest.mark.parametrize("fill", [1e12, 9.97e36, 1e100])
+def test_fill_values_before_a_variable_starts_cost_no_digits(rng, interface, n, fill):
+    data = pd.DataFrame(rng.normal(size=(n, 3)))
+    data.iloc[:-20, 2] = np.nan
+    data.iloc[: n // 2, 0] = fill
+    close(INTERFACES[interface](data), by_svd(data[-20:]).values)

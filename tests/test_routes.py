@@ -192,6 +192,15 @@ def test_pairwise_ignores_a_spike_that_a_pair_never_sees(rng):
     close(values.iloc[0] - 1, abs(data[1:].corr().iloc[0, 1]))
 
 
+@pytest.mark.parametrize("n", [420, 128 * 77])
+def test_pairwise_origins_resist_weekly_spikes(rng, n):
+    data, day = table(rng, n, 2), np.arange(n)
+    spiked = (day % 7 == 0) & (day % 21 != 0)
+    data[spiked] = 1e7, np.nan
+    values = data.pca.fit(missing="pairwise", standardize=True).eigenvalues
+    close(values.iloc[0] - 1, abs(data[~spiked].corr().iloc[0, 1]))
+
+
 @pytest.mark.parametrize("share", [0.1, 0.99])
 def test_pairwise_origins_resist_a_spike_in_a_long_or_sparse_variable(rng, share):
     data = table(rng, 3000, 2) + 1e6

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 
+import pca_accessor
 from tests.support import by_svd, close, field, flat, punched, sst, table
 
 
@@ -303,6 +304,7 @@ def test_a_single_step_of_maps_and_series_is_scored(rng):
     data = field(rng).to_dataset(name="map")
     data["profile"] = ("time", "level"), rng.normal(size=(30, 3))
     data["series"] = "time", rng.normal(size=30)
+    data["count"] = "time", pd.array(rng.integers(9, size=30), dtype="Int64")
     result = data.pca.fit(2)
     xr.testing.assert_allclose(result.transform(data.isel(time=4)), result.scores.isel(time=4))
 
@@ -314,3 +316,33 @@ def test_the_variables_of_a_labelled_dataset_do_not_share_attrs(rng):
     result = data.pca.fit()
     for labelled in (result.mean, result.reconstruct()):
         assert (labelled[first].attrs, labelled[second].attrs) == ({"units": "K"}, {})
+
+
+def test_the_attrs_of_coordinates_are_shared_with_nobody(rng):
+    data = field(rng)
+    data.lat.attrs["actual_range"] = np.array([-30.0, 60])
+    result = data.pca.fit(2)
+    result.loadings.lat.attrs["actual_range"][0] = 0
+    data.lat.attrs["actual_range"][1] = 0
+    assert data.lat.attrs["actual_range"].tolist() == [-30, 0]
+    assert result.loadings.lat.attrs["actual_range"].tolist() == [-30, 60]
+
+
+@pytest.mark.skipif(not hasattr(xr.indexes, "NDPointIndex"), reason="needs a newer xarray")
+def test_a_grid_indexed_by_a_tree_of_points(rng, tmp_path):
+    places = {name: (("y", "x"), rng.uniform(0, 60, (3, 4))) for name in ("lat", "lon")}
+    plain = xr.DataArray(rng.normal(size=(30, 3, 4)), places, ["time", "y", "x"])
+    data = plain.set_xindex(list(places), xr.indexes.NDPointIndex)
+    result, want = (each.pca.fit(2, variable_weights="coslat") for each in (data, plain))
+    result.save(tmp_path / "result")
+    for each in (result, pca_accessor.load(tmp_path / "result")):
+        close(each.transform(data), want.scores)
+    close(result.observations.outliers().t2, want.observations.outliers().t2)
+    with pytest.raises(ValueError, match="coordinate 'lat' differs"):
+        result.transform(data.isel(x=[3, 2, 1, 0]))
+
+
+def test_no_steps_of_chunked_grids_give_no_scores(rng):
+    data = field(rng).to_dataset(name="map").assign(series=("time", rng.normal(size=30)))
+    result = data.pca.fit(2)
+    assert result.transform(data.chunk(time=10).isel(time=[])).compute().shape == (0, 2)

@@ -102,6 +102,12 @@ def slices(length: int, step: int) -> list[slice]:
     return [slice(i, min(i + step, length)) for i in range(0, length, step)]
 
 
+def scattered(length: int, count: int) -> Array:
+    """Spread `count` positions over ``range(length)``, in step with no period in the data."""
+    golden = (5**0.5 - 1) / 2
+    return (np.arange(1, count + 1) * golden % 1 * length).astype(np.intp)
+
+
 def as_slice(positions: Array) -> Rows:
     """Return evenly spaced, rising positions as a slice, and others as they are."""
     if len(positions) < 2:

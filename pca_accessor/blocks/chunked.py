@@ -75,7 +75,7 @@ class Chunked(Matrix):
                 for length in array.chunks[axis]
                 for span in slices(length, step)
             )
-            array = array.rechunk({axis: lengths, 1 - axis: -1})
+            array = array.rechunk({axis: lengths or -1, 1 - axis: -1})
         if weights is not None and self.shape[0] != _UNCOUNTED:
             weights = da.asarray(weights).rechunk((array.chunks[0],))
         return array, weights

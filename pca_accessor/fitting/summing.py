@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from pca_accessor.blocks.arrays import Array
+from pca_accessor.blocks.arrays import Array, scattered
 from pca_accessor.blocks.errors import TooLittleDataError
 from pca_accessor.blocks.matrix import Block, InMemory, Matrix
 from pca_accessor.fitting.options import Options
@@ -13,6 +13,8 @@ from pca_accessor.linalg.pairwise import CorrelationSums, PairSums
 from pca_accessor.linalg.sums import DiagonalSums, Sums
 
 _SAMPLE_ROWS = 128
+#: Each retry brings an origin about 14 digits nearer, so these span all that can be squared.
+_MOST_RETRIES = 22
 
 
 def kind_of_sums(options: Options) -> type[Sums]:
@@ -39,11 +41,14 @@ def _sum_block(kind: type[Sums], origin: Array, basis: Array | None, block: Bloc
 def _sum_chunk(kind: type[Sums], chunk: InMemory) -> Sums:
     if chunk.shape[0] < 64 * _SAMPLE_ROWS and len(chunk.spans(0)) == 1:
         return kind.of(chunk.read(), chunk.weights)
-    step = max(chunk.shape[0] // _SAMPLE_ROWS, 32) | 1
-    sample = slice(None, None, step)
+    sample = scattered(chunk.shape[0], min(chunk.shape[0] // 32 + 1, _SAMPLE_ROWS))
     weights = None if chunk.weights is None else chunk.weights[sample]
     sums = sum_rows(chunk, kind, kind.origin_of(chunk.read(sample), weights))
-    return sum_rows(chunk, kind, sums.centre) if sums.lost_digits else sums
+    for _ in range(_MOST_RETRIES):
+        if not sums.lost_digits:
+            break
+        sums = sum_rows(chunk, kind, sums.centre)
+    return sums
 
 
 def check_rows(moments: Moments, options: Options) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pca_accessor.labels.fields import coordinates_on
+from pca_accessor.labels.coordinates import coordinates_on
 from pca_accessor.labels.layout import locate_label
 
 

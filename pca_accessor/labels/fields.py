@@ -1,7 +1,7 @@
 """The data variables of a Dataset: which take part, and their values as a matrix."""
 
 import re
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -17,8 +17,7 @@ from pca_accessor.blocks.checks import check_integers
 from pca_accessor.blocks.matrix import BLOCK_SIZE, InMemory, Matrix
 from pca_accessor.blocks.wrap import matrix_of
 from pca_accessor.labels.columns import read_column, reason_by_dtype
-from pca_accessor.labels.hosts import coordinates_only
-from pca_accessor.labels.layout import listing, require_labels
+from pca_accessor.labels.layout import listing
 
 _UNNAMED = "<unnamed>"
 #: Strided fields of this many values are quicker to copy once than to read through views.
@@ -50,36 +49,6 @@ def as_dataset(data: xr.Dataset | xr.DataArray) -> xr.Dataset:
         return data
     key = Field(data.name, data.dims, {}, {}).key
     return (data.drop_vars([key]) if key in data.coords else data).to_dataset(name=key)
-
-
-def copy_coordinates(
-    data: xr.Dataset | xr.DataArray, dims: Collection[Hashable], without: Collection[Hashable] = ()
-) -> tuple[dict[Hashable, xr.Variable], dict[Hashable, xr.Index]]:
-    """Copy the coordinates that lie along no dimensions but `dims`, and their indexes."""
-    within, known = set(dims), data.xindexes
-    variables = {
-        name: each
-        for name, each in data.coords.variables.items()
-        if within.issuperset(each.dims) and name not in without
-    }
-    indexes: dict[Hashable, xr.Index] = {}
-    for name in variables:
-        if name in indexes:
-            continue
-        # xarray's own deep copy would leave an index's variables on the original values.
-        group = known.get_all_coords(name) if name in known else {}
-        if group and variables.keys() >= group.keys():
-            index = known[name].copy(deep=True)
-            variables.update(index.create_variables(group))
-            indexes |= dict.fromkeys(group, index)
-        else:
-            variables[name] = variables[name].copy(deep=True)
-    return variables, indexes
-
-
-def coordinates_on(data: xr.Dataset | xr.DataArray, dims: Collection[Hashable]) -> xr.Dataset:
-    """Return `copy_coordinates` as a Dataset."""
-    return coordinates_only(*copy_coordinates(data, dims))
 
 
 def data_variables(data: xr.Dataset) -> dict[Hashable, xr.Variable]:
@@ -125,71 +94,13 @@ def _as_numbers(variable: xr.Variable, name: Hashable) -> xr.Variable | str:
         return variable
     if reason is not None and (reason != "text" or variable.chunks):
         return reason
-    column = read_column(variable.values.ravel() if plain else pd.array(variable.data), name)
+    # Selecting one step of a pandas array leaves one without dimensions.
+    flat = pd.array(variable.data) if variable.ndim and not plain else variable.values.ravel()
+    column = read_column(flat, name)
     if isinstance(column, str):
         return column
     values = column if isinstance(column, np.ndarray) else column.fetch(ALL, ALL)
     return variable.copy(data=values.reshape(variable.shape))
-
-
-def aligned(
-    array: xr.DataArray, sizes: Mapping[Hashable, int], coords: xr.Dataset, what: str
-) -> xr.DataArray:
-    """Put the dimensions in `sizes` into the order of `coords`, or name what differs."""
-    for dim, size in sizes.items():
-        if dim not in array.dims:
-            if size > 1:
-                raise ValueError(f"{what} lacks the dimension {dim!r}. Use the fitted grid.")
-            array = array.expand_dims([dim])
-        if (key := _shared_key(dim, array, coords)) is not None:
-            wanted, given = (each[key].variable.to_index() for each in (coords, array))
-            found = require_labels(wanted, given, f"{what}'s coordinate {key!r}")
-            if len(found) != array.sizes[dim] or (np.diff(found) != 1).any():
-                array = array.isel({dim: found})
-        elif array.sizes[dim] != size:
-            raise ValueError(
-                f"{what} has {array.sizes[dim]} steps along {dim!r}, not {size}. Use the "
-                "fitted grid."
-            )
-    unindexed = {dim for dim in sizes if dim not in array.indexes or dim not in coords.indexes}
-    for name, own in coords.variables.items():
-        if name not in array.coords or not (own.dims and set(own.dims) <= set(sizes)):
-            continue
-        # Counts and dates may change from file to file, where an index identifies the cells.
-        telling = not unindexed.isdisjoint(own.dims) or (
-            name not in coords.indexes and (own.dtype.kind == "f" or _is_text(own))
-        )
-        if telling and not _same(own, array[name].variable):
-            raise ValueError(
-                f"{what}'s coordinate {name!r} differs. Use the fitted grid or, if it does not "
-                f"identify the cells, call .drop_vars({name!r})."
-            )
-    return array
-
-
-def _shared_key(dim: Hashable, array: xr.DataArray, coords: xr.Dataset) -> Hashable | None:
-    """Return the dimension's own coordinate, or else one of distinct names, as stations have."""
-    if dim in array.indexes and dim in coords.indexes:
-        return dim
-    for name, own in coords.variables.items():
-        shared = name in array.coords and own.dims == array[name].dims == (dim,)
-        if shared and _is_text(own) and own.to_index().is_unique:
-            return name
-    return None
-
-
-def _is_text(variable: xr.Variable) -> bool:
-    kind = pd.api.types.infer_dtype(variable.to_numpy().ravel(), skipna=False)
-    return kind in ("string", "bytes")
-
-
-def _same(own: xr.Variable, given: xr.Variable) -> bool:
-    if set(given.dims) != set(own.dims):
-        return not given.dims
-    left, right = (each.transpose(*own.dims).to_numpy().ravel() for each in (own, given))
-    if left.dtype.kind == right.dtype.kind == "f":
-        return np.allclose(right, left, rtol=1e-6, atol=0, equal_nan=True)
-    return pd.Series(left.tolist(), dtype=object).equals(pd.Series(right.tolist(), dtype=object))
 
 
 def read_fields(

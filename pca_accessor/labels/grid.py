@@ -10,16 +10,19 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 import pandas as pd
 import xarray as xr
-from xarray.indexes import PandasIndex
 
 from pca_accessor.blocks.arrays import UNSAVED, Array, MaybeLazy
 from pca_accessor.labels.cells import nearest_cell, nearest_step
-from pca_accessor.labels.fields import (
-    Field,
+from pca_accessor.labels.coordinates import (
     aligned,
-    as_dataset,
     coordinates_on,
     copy_coordinates,
+    pandas_indexes,
+    storable_index,
+)
+from pca_accessor.labels.fields import (
+    Field,
+    as_dataset,
     data_variables,
     read_fields,
     sort_variables,
@@ -134,7 +137,7 @@ class GridLayout(Layout):
         coords, indexes = copy_coordinates(self.coords, dims, [*added, *levels])
         for dim, labels in added.items():
             if dim not in stacked:
-                indexes[dim] = _storable_index(labels, dim)
+                indexes[dim] = storable_index(labels, dim)
                 coords |= indexes[dim].create_variables()
         wrapped: Labelled
         if as_array:
@@ -148,10 +151,8 @@ class GridLayout(Layout):
         return wrapped
 
     def _index(self, sizes: Mapping[Hashable, int]) -> pd.Index:
-        indexes = [
-            self.coords.indexes[d] if d in self.coords.indexes else pd.RangeIndex(n, name=d)
-            for d, n in sizes.items()
-        ]
+        known = pandas_indexes(self.coords)
+        indexes = [known[d] if d in known else pd.RangeIndex(n, name=d) for d, n in sizes.items()]
         if len(indexes) == 1:
             return pd.Index.view(indexes[0])
         flat = [index.to_flat_index() for index in indexes]
@@ -279,9 +280,10 @@ class GridLayout(Layout):
     def match_scores(self, scores: Any, components: pd.Index) -> Table:
         """Read a DataArray of scores."""
         dim = self.dimension_for(components.name)
-        if not isinstance(scores, xr.DataArray) or dim not in scores.indexes:
+        if not isinstance(scores, xr.DataArray) or dim not in pandas_indexes(scores):
             raise TypeError(f"Scores must be a DataArray with the coordinate {dim!r}.")
-        scores = scores.isel({dim: require_labels(components, scores.indexes[dim], "scores")})
+        found = require_labels(components, pandas_indexes(scores)[dim], "scores")
+        scores = scores.isel({dim: found})
         samples = {d: size for d, size in scores.sizes.items() if d != dim}
         field = Field("scores", scores.dims, {dim: len(components)}, {})
         matrix = read_fields([scores.variable], [field], samples)
@@ -299,10 +301,11 @@ class GridLayout(Layout):
             other = other.rename(component="other_component")
         table = read_grid(other, list(self.samples))
         rows = np.zeros((), dtype=int)
+        theirs, ours = pandas_indexes(other), pandas_indexes(self.coords)
         for dim, size in self.samples.items():
             found = np.arange(size)
-            if dim in other.indexes and dim in self.coords.indexes:
-                found = find_labels(other.indexes[dim], self.coords.indexes[dim], repr(dim))
+            if dim in theirs and dim in ours:
+                found = find_labels(theirs[dim], ours[dim], repr(dim))
             elif other.sizes[dim] != size:
                 raise ValueError(f"{dim!r} has no labels to match, so it needs {size} steps.")
             before = rows[..., None]
@@ -384,12 +387,3 @@ def _shaped(values: MaybeLazy, axes: _AxisSizes, field: Field | None) -> xr.Vari
         return variable
     at, names = next((i for i, d in enumerate(field.dims) if d not in features), 0), [*features]
     return variable.transpose(*names[:at], ..., *names[at:])
-
-
-def _storable_index(labels: pd.Index, dim: Hashable) -> PandasIndex:
-    """Index labels in a form that xarray can, if possible, write."""
-    if isinstance(labels, xr.CFTimeIndex):
-        return PandasIndex(labels, dim)
-    values = np.array(labels)
-    index = pd.Index(values, dtype=values.dtype, name=dim, tupleize_cols=False)
-    return PandasIndex(index, dim, values.dtype)

@@ -8,7 +8,8 @@ import pandas as pd
 import xarray as xr
 
 from pca_accessor.blocks.arrays import Array
-from pca_accessor.labels.fields import Field, aligned
+from pca_accessor.labels.coordinates import aligned
+from pca_accessor.labels.fields import Field
 from pca_accessor.labels.grid import GridLayout
 from pca_accessor.labels.layout import Layout, listing, require_labels
 

@@ -13,6 +13,7 @@ from pca_accessor.blocks.arrays import (
     keep_only,
     outer,
     reciprocal,
+    scattered,
     transposed,
 )
 from pca_accessor.blocks.errors import InfiniteValueError
@@ -80,9 +81,10 @@ class PairSums(Sums):
         if not sample.shape[-2]:
             return np.zeros((*sample.shape[:-2], sample.shape[-1]))
         # Some rows will do and spare most of the sort, if they show enough of each variable.
-        step = sample.shape[-2] // 64 | 1
-        if step > 3 and ((~missing[..., ::step, :]).sum(axis=-2) >= 16).all():
-            sample, missing = sample[..., ::step, :], missing[..., ::step, :]
+        if sample.shape[-2] > 256:
+            rows = scattered(sample.shape[-2], 64)
+            if ((~missing[..., rows, :]).sum(axis=-2) >= 16).all():
+                sample, missing = sample[..., rows, :], missing[..., rows, :]
         ordered = np.sort(np.where(missing, np.nan, sample), axis=-2)
         middle = (~missing).sum(axis=-2, keepdims=True) // 2
         median = np.take_along_axis(ordered, middle, -2)[..., 0, :]
@@ -94,6 +96,9 @@ class PairSums(Sums):
     def add(self, other: Self) -> Self:
         """Add sums of other rows about the same origin."""
         return replace(self.zip(sum, [self, other]), origin=self.origin)
+
+    def _weight_beside(self, other: Self) -> Array:
+        return diagonal(self.weight)
 
     def _about(self, origin: Array) -> Self:
         shift = (self.origin - origin)[..., None]

@@ -137,13 +137,15 @@ class Sums(Record):
     def add(self, other: Self) -> Self:
         """Add, in place, sums of other rows about the same origin."""
         if self.gaps.any() or other.gaps.any():
-            mine, theirs = self.present, other.present
-            self._discard(any_along(theirs & ~mine, -1))
-            other._discard(any_along(mine & ~theirs, -1))
+            self._discard(self._lacks_some_of(other))
+            other._discard(other._lacks_some_of(self))
         self.second += other.second
         for name in ("n_rows", "gaps", "count", "weight", "square_weight", "first"):
             setattr(self, name, getattr(self, name) + getattr(other, name))
         return self
+
+    def _lacks_some_of(self, other: Self) -> Array:
+        return any_along(other.present & ~self.present, -1)
 
     def _discard(self, incomplete: Array) -> None:
         """Forget rows that lack a variable which has turned out to have values."""
@@ -155,12 +157,14 @@ class Sums(Record):
 
     def merge(self, other: Self) -> Self:
         """Return the sums of both sets of rows, whatever their origins."""
-        heavier = self._variable_weight() >= other._variable_weight()
+        heavier = self._weight_beside(other) >= other._weight_beside(self)
         origin = np.where(heavier, self.origin, other.origin)
         return self._about(origin).add(other._about(origin))
 
-    def _variable_weight(self) -> Array:
-        return np.where(self.present, self._by_variable()[1], 0)
+    def _weight_beside(self, other: Self) -> Array:
+        """Return each variable's weight. Rows that `add` will discard must not set the origin."""
+        kept = self.present & ~self._lacks_some_of(other)[..., None]
+        return np.where(kept, self.weight[..., None], 0)
 
     def _about(self, origin: Array) -> Self:
         shift = self.origin - origin

@@ -20,6 +20,7 @@ import pandas as pd
 import xarray as xr
 
 from pca_accessor.blocks.arrays import Array
+from pca_accessor.labels.coordinates import pandas_indexes
 
 #: How a coordinate is written to netCDF. Other encodings describe the source file.
 _KEPT_ENCODING = ("units", "calendar")
@@ -82,9 +83,9 @@ def _objects(shape: tuple[int, ...], *items: Any) -> Array:
 
 
 def _coordinates_parts(data: xr.Dataset) -> list[Any]:
-    parts = []
+    parts, indexes = [], pandas_indexes(data)
     for name, variable in data.variables.items():
-        index = data.indexes.get(name)
+        index = indexes.get(name)
         if isinstance(index, pd.MultiIndex) and name not in variable.dims:
             continue
         values = variable.to_numpy() if index is None else index
