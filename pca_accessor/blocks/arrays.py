@@ -46,16 +46,6 @@ def transposed(matrices: Array) -> Array:
     return matrices.swapaxes(-1, -2)
 
 
-def cross(left: Array, right: Array) -> Array:
-    """Return left'right for each pair of a batch."""
-    if left.shape[-2] == 1:
-        return outer(left[..., 0, :], right[..., 0, :])
-    if left.ndim == 2 and right.shape[1] <= 5 and len(left) > 1000 and np.isfortran(left):
-        # A matrix product would spend most of its time repacking so few columns.
-        return np.asarray(left.T @ right.T[:, :, None])[:, :, 0].T
-    return transposed(left) @ right
-
-
 def batch_order(p: int) -> Order:
     """Return the memory order for a batch on `p` variables: numpy is slow along short axes."""
     return "F" if p <= 6 else "C"

@@ -8,7 +8,6 @@ import numpy as np
 from pca_accessor.blocks.arrays import (
     Array,
     any_along,
-    cross,
     diagonal,
     keep_only,
     outer,
@@ -17,6 +16,7 @@ from pca_accessor.blocks.arrays import (
     transposed,
 )
 from pca_accessor.blocks.errors import InfiniteValueError
+from pca_accessor.blocks.products import cross
 from pca_accessor.linalg.moments import (
     ROUNDING,
     Moments,

@@ -14,12 +14,12 @@ from pca_accessor.blocks.arrays import (
     Array,
     Record,
     any_along,
-    cross,
     diagonal,
     outer,
     reciprocal,
 )
 from pca_accessor.blocks.errors import InfiniteValueError
+from pca_accessor.blocks.products import cross
 from pca_accessor.linalg.moments import (
     MAX_DRIFT,
     ROUNDING,
