@@ -67,12 +67,14 @@ def aligned(
     array: xr.DataArray, sizes: Mapping[Hashable, int], coords: xr.Dataset, what: str
 ) -> xr.DataArray:
     """Put the dimensions in `sizes` into the order of `coords`, or name what differs."""
+    indexed = pandas_indexes(coords).keys()
     for dim, size in sizes.items():
         if dim not in array.dims:
             if size > 1:
                 raise ValueError(f"{what} lacks the dimension {dim!r}. Use the fitted grid.")
             array = array.expand_dims([dim])
-        if (key := _shared_key(dim, array, coords)) is not None:
+        by_index = dim in indexed and dim in pandas_indexes(array)
+        if (key := dim if by_index else _shared_names(dim, array, coords)) is not None:
             wanted, given = (each[key].variable.to_index() for each in (coords, array))
             found = require_labels(wanted, given, f"{what}'s coordinate {key!r}")
             if len(found) != array.sizes[dim] or (np.diff(found) != 1).any():
@@ -82,7 +84,6 @@ def aligned(
                 f"{what} has {array.sizes[dim]} steps along {dim!r}, not {size}. Use the "
                 "fitted grid."
             )
-    indexed = pandas_indexes(coords).keys()
     unindexed = sizes.keys() - (indexed & pandas_indexes(array).keys())
     for name, own in coords.variables.items():
         if name not in array.coords or not (own.dims and set(own.dims) <= set(sizes)):
@@ -99,10 +100,8 @@ def aligned(
     return array
 
 
-def _shared_key(dim: Hashable, array: xr.DataArray, coords: xr.Dataset) -> Hashable | None:
-    """Return the dimension's own coordinate, or else one of distinct names, as stations have."""
-    if dim in pandas_indexes(array) and dim in pandas_indexes(coords):
-        return dim
+def _shared_names(dim: Hashable, array: xr.DataArray, coords: xr.Dataset) -> Hashable | None:
+    """Find a coordinate of distinct names along `dim`, as stations have."""
     for name, own in coords.variables.items():
         shared = name in array.coords and own.dims == array[name].dims == (dim,)
         if shared and _is_text(own) and own.to_index().is_unique:

@@ -84,10 +84,11 @@ class GridLayout(Layout):
         before = (slice(None),) * [axis is VARIABLES for axis in axes].index(True)
         variables = {}
         for field, span in self.spans():
-            variables[field.name] = variable = _shaped(values[(*before, span)], sizes, field)
+            variable = _shaped(values[(*before, span)], sizes, field)
             if units and "units" in field.attrs:
                 variable.attrs["units"] = field.attrs["units"]
-        return self._wrap({name: variable} if self.is_array else variables, added, self.is_array)
+            variables[name if self.is_array else field.name] = variable
+        return self._wrap(variables, added, self.is_array)
 
     def label_data(self, values: MaybeLazy, differences: bool = False) -> Labelled:
         """Return the values with the input's type, dimensions, names and attrs."""
@@ -254,7 +255,7 @@ class GridLayout(Layout):
         field, first = next((f, v) for f, v in pairs if v is not None)
         samples = {d: size for d, size in first.sizes.items() if d not in field.features}
         fields = [
-            f if v is None else Field(f.name, v.dims, f.features, {**v.attrs}) for f, v in pairs
+            f if v is None else replace(f, dims=v.dims, attrs=dict(v.attrs)) for f, v in pairs
         ]
         layout = replace(self._with_samples(samples, data), fields=fields, attrs=dict(data.attrs))
         return Table(layout, read_fields(given, fields, samples))
@@ -280,10 +281,9 @@ class GridLayout(Layout):
     def match_scores(self, scores: Any, components: pd.Index) -> Table:
         """Read a DataArray of scores."""
         dim = self.dimension_for(components.name)
-        if not isinstance(scores, xr.DataArray) or dim not in pandas_indexes(scores):
+        if not isinstance(scores, xr.DataArray) or dim not in (known := pandas_indexes(scores)):
             raise TypeError(f"Scores must be a DataArray with the coordinate {dim!r}.")
-        found = require_labels(components, pandas_indexes(scores)[dim], "scores")
-        scores = scores.isel({dim: found})
+        scores = scores.isel({dim: require_labels(components, known[dim], "scores")})
         samples = {d: size for d, size in scores.sizes.items() if d != dim}
         field = Field("scores", scores.dims, {dim: len(components)}, {})
         matrix = read_fields([scores.variable], [field], samples)
