@@ -22,7 +22,7 @@ class _Forward:
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
 
-    def __get__(self, accessor: "PCAAccessor | None", owner: type) -> Callable[..., Any]:
+    def __get__(self, accessor: PCAAccessor | None, owner: type) -> Callable[..., Any]:
         return self._function if accessor is None else MethodType(self._function, accessor._data)
 
 
@@ -48,12 +48,24 @@ class GroupsAccessor(PCAAccessor):
     hierarchy = _Forward(api.hierarchy)
 
 
+class _Attached:
+    """Makes a new accessor on each use. xarray's own would cache it, and so keep its data alive."""
+
+    def __init__(self, accessor: type[PCAAccessor]) -> None:
+        self._accessor = accessor
+
+    def __get__(self, host: object, owner: type) -> Any:
+        return self._accessor if host is None else self._accessor(host)
+
+
+def attach(accessor: type[PCAAccessor], *hosts: type) -> None:
+    """Put `accessor` on each class as `.pca`."""
+    for host in hosts:
+        setattr(host, "pca", _Attached(accessor))  # noqa: B010
+
+
 def register() -> None:
     """Put `.pca` on pandas and xarray objects, and on their groups and windows."""
     pd.api.extensions.register_dataframe_accessor("pca")(PCAAccessor)
-    xr.register_dataset_accessor("pca")(PCAAccessor)
-    xr.register_dataarray_accessor("pca")(PCAAccessor)
-    # Groups and windows have no hook to register with.
-    for hosts, accessor in ((GROUPS, GroupsAccessor), (WINDOWS, PCAAccessor)):
-        for host in hosts:
-            setattr(host, "pca", property(accessor))  # noqa: B010
+    attach(PCAAccessor, xr.Dataset, xr.DataArray, *WINDOWS)
+    attach(GroupsAccessor, *GROUPS)

@@ -1,10 +1,12 @@
 """The public functions: options in, result out."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, Unpack, overload
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack, overload
 
 import pandas as pd
 import xarray as xr
+from pandas.api.typing import DataFrameGroupBy, Expanding, ExponentialMovingWindow, Rolling
+from xarray.typing import DataArrayGroupBy, DataArrayRolling, DatasetRolling
 
 from pca_accessor.fitting.options import Missing, Options, check_choice
 from pca_accessor.labels.inputs import GROUPS, WINDOWS
@@ -19,18 +21,17 @@ from pca_accessor.results.records import RECORDS
 from pca_accessor.results.rolling import RollingPCAResult
 
 if TYPE_CHECKING:
-    from pandas.api.typing import DataFrameGroupBy, Expanding, ExponentialMovingWindow, Rolling
-    from xarray.computation.rolling import DataArrayRolling, DatasetRolling
-    from xarray.core.groupby import DataArrayGroupBy, DatasetGroupBy
+    from xarray.core.groupby import DatasetGroupBy
 
-    FrameGroups: TypeAlias = DataFrameGroupBy[Any, Any]
-    FrameWindows: TypeAlias = Rolling[Any] | Expanding[Any] | ExponentialMovingWindow[Any]
-
-Count: TypeAlias = int | float | None
-RowWeights: TypeAlias = "Hashable | pd.Series[Any] | xr.DataArray | None"
-_Weights: TypeAlias = "str | Mapping[Any, Any] | pd.Series[Any] | xr.DataArray | xr.Dataset"
-VariableWeights: TypeAlias = "_Weights | Sequence[_Weights] | None"
-Dims: TypeAlias = Hashable | Sequence[Hashable] | None
+# An alias is evaluated only on demand, so help() can show what pandas cannot subscript.
+type FrameGroups = DataFrameGroupBy[Any, Any]
+type FrameWindows = Rolling[Any] | Expanding[Any] | ExponentialMovingWindow[Any]
+type Groups = FrameGroups | DatasetGroupBy | DataArrayGroupBy
+type Count = int | float | None
+type RowWeights = Hashable | pd.Series[Any] | xr.DataArray | None
+type _Weights = str | Mapping[Any, Any] | pd.Series[Any] | xr.DataArray | xr.Dataset
+type VariableWeights = _Weights | Sequence[_Weights] | None
+type Dims = Hashable | Sequence[Hashable] | None
 
 
 class FitOptions(TypedDict, total=False):
@@ -65,19 +66,19 @@ def fit(
 ) -> PCAResult[xr.DataArray]: ...
 @overload
 def fit(
-    data: "FrameGroups", n_components: Count = None, **options: Unpack[FitOptions]
+    data: FrameGroups, n_components: Count = None, **options: Unpack[FitOptions]
 ) -> GroupedPCAResult[pd.DataFrame]: ...
 @overload
 def fit(
-    data: "DatasetGroupBy", n_components: Count = None, **options: Unpack[FitOptions]
+    data: DatasetGroupBy, n_components: Count = None, **options: Unpack[FitOptions]
 ) -> GroupedPCAResult[xr.Dataset]: ...
 @overload
 def fit(
-    data: "DataArrayGroupBy", n_components: Count = None, **options: Unpack[FitOptions]
+    data: DataArrayGroupBy, n_components: Count = None, **options: Unpack[FitOptions]
 ) -> GroupedPCAResult[xr.DataArray]: ...
 @overload
 def fit(
-    data: "FrameWindows",
+    data: FrameWindows,
     n_components: int | None = None,
     *,
     lag: int = 0,
@@ -85,7 +86,7 @@ def fit(
 ) -> RollingPCAResult[pd.DataFrame]: ...
 @overload
 def fit(
-    data: "DatasetRolling",
+    data: DatasetRolling,
     n_components: int | None = None,
     *,
     lag: int = 0,
@@ -93,7 +94,7 @@ def fit(
 ) -> RollingPCAResult[xr.Dataset]: ...
 @overload
 def fit(
-    data: "DataArrayRolling",
+    data: DataArrayRolling,
     n_components: int | None = None,
     *,
     lag: int = 0,
@@ -166,15 +167,15 @@ def fit(
 
 @overload
 def fit_common(
-    grouped: "FrameGroups", n_components: Count = None, **options: Unpack[CommonOptions]
+    grouped: FrameGroups, n_components: Count = None, **options: Unpack[CommonOptions]
 ) -> CommonPCAResult[pd.DataFrame]: ...
 @overload
 def fit_common(
-    grouped: "DatasetGroupBy", n_components: Count = None, **options: Unpack[CommonOptions]
+    grouped: DatasetGroupBy, n_components: Count = None, **options: Unpack[CommonOptions]
 ) -> CommonPCAResult[xr.Dataset]: ...
 @overload
 def fit_common(
-    grouped: "DataArrayGroupBy", n_components: Count = None, **options: Unpack[CommonOptions]
+    grouped: DataArrayGroupBy, n_components: Count = None, **options: Unpack[CommonOptions]
 ) -> CommonPCAResult[xr.DataArray]: ...
 def fit_common(
     grouped: Any,
@@ -211,7 +212,7 @@ def fit_common(
 
     Examples
     --------
-    >>> notes = datasets.banknotes().groupby("status", observed=True)
+    >>> notes = datasets.banknotes().groupby("status")
     >>> pca_accessor.fit_common(notes).test()
     H0: the groups share all of their principal components
     chi-square(15) = 47.2293, p = 3.383e-05
@@ -227,7 +228,7 @@ def fit_common(
 
 
 def hierarchy(
-    grouped: "FrameGroups | DatasetGroupBy | DataArrayGroupBy",
+    grouped: Groups,
     *,
     standardize: bool = False,
     missing: Missing = "listwise",
@@ -255,7 +256,7 @@ def hierarchy(
 
     Examples
     --------
-    >>> notes = datasets.banknotes().groupby("status", observed=True)
+    >>> notes = datasets.banknotes().groupby("status")
     >>> pca_accessor.hierarchy(notes).aic.idxmin()
     'CPC(3)'
     """

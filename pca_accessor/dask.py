@@ -7,9 +7,8 @@ arrays need no such step.
 from dask.dataframe.api import GroupBy, Rolling
 from dask.dataframe.extensions import register_dataframe_accessor
 
-from pca_accessor.accessors import GroupsAccessor, PCAAccessor
+from pca_accessor.accessors import GroupsAccessor, PCAAccessor, attach
 
 register_dataframe_accessor("pca")(PCAAccessor)
 # These explain, when called, why they cannot run in chunks.
-for _host in (GroupBy, Rolling):
-    setattr(_host, "pca", property(GroupsAccessor))  # noqa: B010
+attach(GroupsAccessor, GroupBy, Rolling)

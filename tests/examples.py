@@ -22,7 +22,7 @@ def _field():
 
 
 def _notes():
-    return datasets.banknotes().iloc[85:115].groupby("status", observed=True)
+    return datasets.banknotes().iloc[85:115].groupby("status")
 
 
 def _air():

@@ -6,7 +6,7 @@ from tests.support import ROOT, sst, yields
 
 def main():
     penguins = datasets.penguins().pca.fit(standardize=True)
-    notes = datasets.banknotes().groupby("status", observed=True)
+    notes = datasets.banknotes().groupby("status")
     curve = yields().rolling(60).pca.fit(3).rename(["level", "slope", "curvature"])
     curve = curve.orient({"slope": "yield_10y"})
     for name, drawn in {

@@ -164,7 +164,7 @@ def notes(result):
 
 
 def test_groups_and_windows_say_when_one_variable_dominates(penguins):
-    species = penguins.groupby("species", observed=True)
+    species = penguins.groupby("species")
     for fit in (species.pca.fit, species.pca.fit_common, penguins.rolling(50).pca.fit):
         assert "body_mass_g alone holds" in notes(fit(2))
         assert "alone holds" not in notes(fit(2, standardize=True))

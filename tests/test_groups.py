@@ -14,9 +14,9 @@ GROUPINGS = {
     "selection": lambda d: d.groupby("k")[COLUMNS],
     "two keys": lambda d: d.groupby(["k", "n"]),
     "level": lambda d: d.set_index("k", append=True).groupby(level="k")[COLUMNS],
-    "unsorted": lambda d: d.groupby(["c", "n"], sort=False, observed=True),
+    "unsorted": lambda d: d.groupby(["c", "n"], sort=False),
     "missing key kept": lambda d: d.groupby("k", dropna=False)[COLUMNS],
-    "missing category kept": lambda d: d.groupby("c", dropna=False, observed=True)[COLUMNS],
+    "missing category kept": lambda d: d.groupby("c", dropna=False)[COLUMNS],
     "unobserved": lambda d: d.groupby("c", observed=False)[COLUMNS],
     "not as index": lambda d: d.groupby("n", as_index=False),
     "months": lambda d: d.groupby(pd.Grouper(key="day", freq="MS"))[COLUMNS],
@@ -57,7 +57,7 @@ def test_groups_are_pandas_own(keyed, how):
 
 
 def test_labels_belong_to_their_groups(keyed):
-    result = keyed.groupby(["c", "n"], sort=False, observed=True).pca.fit(1)
+    result = keyed.groupby(["c", "n"], sort=False).pca.fit(1)
     for (c, n), value in result.eigenvalues.PC1.items():
         close(value, by_svd(keyed.loc[(keyed.c == c) & (keyed.n == n), COLUMNS]).values[0])
     assert result.loadings.index.names == ["c", "n", None]
@@ -109,7 +109,7 @@ def test_small_constant_and_gappy_groups(rng):
 def test_angles_are_principal_angles(penguins):
     from scipy.linalg import subspace_angles
 
-    result = penguins.groupby("species", observed=True).pca.fit(2, standardize=True)
+    result = penguins.groupby("species").pca.fit(2, standardize=True)
     angles = result.angles()
     want = subspace_angles(result["Adelie"].loadings, result["Gentoo"].loadings).max()
     close(angles.loc["Adelie", "Gentoo"], np.degrees(want))
@@ -118,7 +118,7 @@ def test_angles_are_principal_angles(penguins):
 
 
 def test_a_fraction_is_reached_in_every_group(penguins):
-    result = penguins.groupby("species", observed=True).pca.fit(0.8, standardize=True)
+    result = penguins.groupby("species").pca.fit(0.8, standardize=True)
     cumulative = result.explained_variance_ratio.cumsum(axis=1).min()
     assert cumulative.iloc[-2] < 0.8 <= cumulative.iloc[-1]
 

@@ -56,7 +56,7 @@ def test_version_1_files_keep_opening(kind):
 
 @pytest.mark.parametrize("kind", [*INDEXES, "arrow", "string"])
 def test_every_label_type_comes_back(kind, tmp_path):
-    texts = {"arrow": pd.ArrowDtype(pytest.importorskip("pyarrow").string()), "string": "string"}
+    texts = {"arrow": pd.ArrowDtype(pa.string()), "string": "string"}
     index = (
         INDEXES[kind]
         if kind in INDEXES
@@ -182,7 +182,6 @@ def test_labels_from_parquet(tmp_path, labels):
     assert list(reloaded(A.set_axis(index).pca.fit(), tmp_path).scores.index) == list(index)
 
 
-@pytest.mark.skipif(pd.__version__ < "3", reason="pandas 2 cannot use the zones of dateutil 4.")
 def test_a_time_zone_from_dateutil(tmp_path):
     index = pd.date_range("2020", periods=4, tz="dateutil/Europe/Paris")
     assert list(reloaded(A.set_axis(index).pca.fit(), tmp_path).scores.index) == list(index)

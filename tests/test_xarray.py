@@ -328,7 +328,6 @@ def test_the_attrs_of_coordinates_are_shared_with_nobody(rng):
     assert result.loadings.lat.attrs["actual_range"].tolist() == [-30, 60]
 
 
-@pytest.mark.skipif(not hasattr(xr.indexes, "NDPointIndex"), reason="needs a newer xarray")
 def test_a_grid_indexed_by_a_tree_of_points(rng, tmp_path):
     places = {name: (("y", "x"), rng.uniform(0, 60, (3, 4))) for name in ("lat", "lon")}
     plain = xr.DataArray(rng.normal(size=(30, 3, 4)), places, ["time", "y", "x"])

@@ -1,16 +1,15 @@
 """Array aliases and helpers that every layer uses."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
+type Array = np.ndarray[Any, Any]
 #: A numpy array, or a dask array where the input was chunked.
-MaybeLazy: TypeAlias = Any
-Rows: TypeAlias = slice | Array
-Order: TypeAlias = Literal["C", "F"]
+type MaybeLazy = Any
+type Rows = slice | Array
+type Order = Literal["C", "F"]
 
 ALL = slice(None)
 #: Metadata of the dataclass fields that a saved file leaves out.
@@ -39,11 +38,6 @@ class Record:
         """Combine several records field by field."""
         fields = zip(*(vars(record).values() for record in records), strict=True)
         return cls(*[None if f[0] is None else function(f) for f in fields])
-
-
-def transposed(matrices: Array) -> Array:
-    """Transpose each matrix of a batch."""
-    return matrices.swapaxes(-1, -2)
 
 
 def batch_order(p: int) -> Order:
@@ -83,7 +77,7 @@ def any_along(mask: Array, axis: int) -> Array:
 def runs(breaks: Array) -> list[slice]:
     """Split ``range(len(breaks) + 1)`` after each position where `breaks` is true."""
     edges = [0, *(breaks.nonzero()[0] + 1).tolist(), len(breaks) + 1]
-    return list(map(slice, edges, edges[1:]))
+    return list(map(slice, edges, edges[1:], strict=False))
 
 
 def slices(length: int, step: int) -> list[slice]:

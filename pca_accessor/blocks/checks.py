@@ -2,14 +2,12 @@
 
 from collections.abc import Callable
 from operator import iadd
-from typing import TypeVar
 
 import numpy as np
 
 from pca_accessor.blocks.arrays import Array
 from pca_accessor.blocks.matrix import Block, InMemory, Matrix, Panel
 
-P = TypeVar("P", bound=Panel)
 _LONG = (np.dtype(np.int64), np.dtype(np.uint64))
 
 
@@ -24,7 +22,7 @@ def _infinite_in(block: Block) -> tuple[int, int] | None:
     return None
 
 
-def check_integers(values: P, name: Callable[[int], object]) -> P:
+def check_integers[P: Panel](values: P, name: Callable[[int], object]) -> P:
     """Refuse columns of integers whose spread float64 would round away."""
     if not isinstance(values, np.ndarray) or values.dtype not in _LONG or not values.size:
         return values

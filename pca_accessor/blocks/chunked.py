@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from functools import partial, reduce
 from itertools import accumulate
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import dask
 import dask.array as da
@@ -14,8 +14,6 @@ from pca_accessor.blocks.arrays import Array, MaybeLazy, Rows, slices
 from pca_accessor.blocks.matrix import Change, InMemory, Matrix
 from pca_accessor.blocks.memory import require_memory
 from pca_accessor.blocks.parallel import as_worker, single_threaded_blas
-
-T = TypeVar("T")
 
 _FAN_IN = 4
 #: Values in one task when chunks have to be joined across an axis.
@@ -80,7 +78,7 @@ class Chunked(Matrix):
             weights = da.asarray(weights).rechunk((array.chunks[0],))
         return array, weights
 
-    def fold_chunks(
+    def fold_chunks[T](
         self, axis: int, function: Callable[[InMemory], T], merge: Callable[[T, T], T]
     ) -> T:
         """Reduce over the chunks along `axis` in a tree: one pass over the data."""
@@ -134,11 +132,11 @@ def _starts(lengths: tuple[int, ...]) -> list[int]:
     return list(accumulate(np.nan_to_num(lengths).astype(int).tolist(), initial=0))
 
 
-def _constant(value: T) -> T:
+def _constant[T](value: T) -> T:
     return value
 
 
-def _run(
+def _run[T](
     function: Callable[[InMemory], T], chunk: Array, weights: Array | None, corner: tuple[int, int]
 ) -> T | None:
     if not chunk.shape[1]:
@@ -147,7 +145,7 @@ def _run(
         return function(InMemory([np.asarray(chunk)], weights, corner))
 
 
-def _join(merge: Callable[[T, T], T], *parts: T | None) -> T | None:
+def _join[T](merge: Callable[[T, T], T], *parts: T | None) -> T | None:
     found = [part for part in parts if part is not None]
     with as_worker():
         return reduce(merge, found) if found else None

@@ -8,7 +8,7 @@ from copy import copy
 from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import accumulate
-from typing import Self, TypeAlias, TypeVar
+from typing import Self
 
 import numpy as np
 
@@ -22,9 +22,8 @@ from pca_accessor.blocks.parallel import (
     worth_threads,
 )
 
-T = TypeVar("T")
 #: Changes the values read from some rows and columns, and returns them.
-Change: TypeAlias = Callable[[Array, Rows, slice], Array]
+type Change = Callable[[Array, Rows, slice], Array]
 
 #: The number of values in a block that still stays in the processor's cache.
 BLOCK_SIZE = 2**19
@@ -40,14 +39,14 @@ class Computed:
     fetch: Callable[[Rows, slice], Array]
 
 
-Panel: TypeAlias = Array | Computed
+type Panel = Array | Computed
 
 
 @dataclass
 class Block:
     """Some whole rows, or some whole columns, of an in-memory matrix."""
 
-    matrix: "InMemory"
+    matrix: InMemory
     own_rows: slice
     own_columns: slice
     scratch: Array | None = None
@@ -85,13 +84,13 @@ class Matrix(ABC):
     weights: MaybeLazy | None
 
     @abstractmethod
-    def fold_chunks(
-        self, axis: int, function: Callable[["InMemory"], T], merge: Callable[[T, T], T]
+    def fold_chunks[T](
+        self, axis: int, function: Callable[[InMemory], T], merge: Callable[[T, T], T]
     ) -> T:
         """Reduce over the in-memory chunks along `axis`, merging in order."""
 
     @abstractmethod
-    def map_chunks(self, function: Callable[["InMemory"], Array], width: int) -> MaybeLazy:
+    def map_chunks(self, function: Callable[[InMemory], Array], width: int) -> MaybeLazy:
         """Turn each chunk of rows into `width` columns, lazily if chunked."""
 
     @abstractmethod
@@ -121,7 +120,7 @@ class Matrix(ABC):
         """Return the matrix with the masked columns emptied."""
         return self.changed(partial(_blank, columns)) if columns.any() else self
 
-    def fold(
+    def fold[T](
         self, axis: int, step: Callable[[Block], T], merge: Callable[[T, T], T], square: int = 0
     ) -> T:
         """Reduce over cache-sized blocks along `axis`, merging in order.
@@ -180,7 +179,7 @@ class InMemory(Matrix):
         """Whether copying from so many panels keeps threads waiting for each other."""
         return len(self.panels) > 64
 
-    def gathered(self, most: int) -> "InMemory":
+    def gathered(self, most: int) -> InMemory:
         """Return a copy in one piece, if it saves work in each pass and has at `most` values."""
         if self.view is not None or math.prod(self.shape) > most:
             return self
@@ -242,7 +241,7 @@ class InMemory(Matrix):
         step = -(-length // count)
         return slices(length, step + -step % _ALIGNED * (step > 1000))
 
-    def fold(
+    def fold[T](
         self, axis: int, step: Callable[[Block], T], merge: Callable[[T, T], T], square: int = 0
     ) -> T:
         """Reduce over cache-sized blocks along `axis`, on threads."""
@@ -284,13 +283,13 @@ class InMemory(Matrix):
         )
         return np.empty((n, width), order=order)
 
-    def fold_chunks(
-        self, axis: int, function: Callable[["InMemory"], T], merge: Callable[[T, T], T]
+    def fold_chunks[T](
+        self, axis: int, function: Callable[[InMemory], T], merge: Callable[[T, T], T]
     ) -> T:
         """Apply `function` to the only chunk."""
         return function(self)
 
-    def map_chunks(self, function: Callable[["InMemory"], Array], width: int) -> Array:
+    def map_chunks(self, function: Callable[[InMemory], Array], width: int) -> Array:
         """Apply `function` to the only chunk."""
         return function(self)
 

@@ -1,5 +1,6 @@
 """Threads, each with a single-threaded BLAS, and progress bars."""
 
+import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,15 +13,14 @@ from contextlib import (
 )
 from contextvars import ContextVar
 from functools import cache, partial
-from typing import Any, NamedTuple, TypeVar
+from importlib import import_module
+from typing import Any, NamedTuple
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
+lazy from tqdm import tqdm
 
 from pca_accessor.blocks.arrays import slices
-
-Item = TypeVar("Item")
-Out = TypeVar("Out")
 
 #: Work that ends sooner shows no progress bar.
 PROGRESS_DELAY = 2.0
@@ -34,7 +34,24 @@ _in_worker = ContextVar("in_worker", default=False)
 
 @cache
 def _blas() -> Any:
+    """Return the BLAS libraries of numpy and of scipy, which brings its own."""
+    import_module("scipy.linalg")  # Only a library that is loaded can be listed.
+    # A child that is forked in the middle of a fit would otherwise keep its limit for good.
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=single_threaded_blas.release_in_child)
     return ThreadpoolController().select(user_api="blas")
+
+
+def _allowed_threads() -> int:
+    """Return the fewest threads that any BLAS may use, or the cores if none says."""
+    counts = [lib.num_threads for lib in _blas().lib_controllers]
+    return int(min(counts, default=os.process_cpu_count() or 1))
+
+
+def allowed_blas() -> AbstractContextManager[object]:
+    """Hold scipy's BLAS to the user's limit, which it escapes if it was loaded after that."""
+    counts = {lib.num_threads for lib in _blas().lib_controllers}
+    return _blas().limit(limits=min(counts)) if len(counts) > 1 else nullcontext()
 
 
 class _BlasLimit(ContextDecorator):
@@ -59,8 +76,7 @@ class _BlasLimit(ContextDecorator):
     def __enter__(self) -> int:
         with self._lock:
             if self._owner is None:
-                counts = [lib.num_threads for lib in _blas().lib_controllers]
-                self._allowed = min(counts, default=1)
+                self._allowed = _allowed_threads()
                 self._restore.enter_context(_blas().limit(limits=1))
                 self._owner = threading.get_ident()
             self._depth += self.is_mine
@@ -72,6 +88,13 @@ class _BlasLimit(ContextDecorator):
             if self.is_mine and not self._depth:
                 self._restore.close()
                 self._owner = None
+
+    def release_in_child(self) -> None:
+        """Lift a limit whose thread does not exist in a forked process."""
+        self._lock = threading.Lock()
+        if not self.is_mine:
+            self._restore.close()
+            self._owner, self._depth = None, 0
 
 
 single_threaded_blas = _BlasLimit()
@@ -143,14 +166,15 @@ def as_worker() -> Iterator[None]:
         _in_worker.reset(token)
 
 
-def with_progress(items: Iterable[Item], total: int, title: str) -> Iterable[Item]:
+def with_progress[Item](items: Iterable[Item], total: int, title: str) -> Iterable[Item]:
     """Show a progress bar once the iteration has proved to be long."""
-    from tqdm import tqdm
+    # tqdm's own lock would fix the start method of multiprocessing, and its monitor lives on.
+    bar: Any = type("Bar", (tqdm,), {"monitor_interval": 0})
+    bar.set_lock(threading.RLock())
+    return bar(items, title, total, leave=False, delay=PROGRESS_DELAY)  # type: ignore[no-any-return]
 
-    return tqdm(items, title, total, leave=False, delay=PROGRESS_DELAY)
 
-
-def for_each(
+def for_each[Item, Out](
     function: Callable[[Item], Out], items: Sequence[Item], title: str | None = None
 ) -> list[Out]:
     """Map `function` over `items` on threads, with a progress bar if titled."""
@@ -162,7 +186,9 @@ def for_each(
         return list(with_progress(results, len(items), title) if title else results)
 
 
-def for_shares(function: Callable[[Sequence[Item]], Out], items: Sequence[Item]) -> list[Out]:
+def for_shares[Item, Out](
+    function: Callable[[Sequence[Item]], Out], items: Sequence[Item]
+) -> list[Out]:
     """Give each thread one consecutive share of `items`."""
     if len(items) < 2 or _in_worker.get():
         return for_each(function, [items])

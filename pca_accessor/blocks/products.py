@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pca_accessor.blocks.arrays import Array, outer, slices, transposed
+from pca_accessor.blocks.arrays import Array, outer, slices
 
 #: Tiles of these rows and columns, by up to `_WIDEST` columns, count as small for OpenBLAS.
 _TILE_ROWS, _BAND, _WIDEST = 512, 8, 80
@@ -30,9 +30,9 @@ def cross(left: Array, right: Array) -> Array:
     # One product would spend most of its time repacking so few columns.
     if _SMALL_KERNELS and _tiles_pay(left, right):
         return _in_tiles(left, right)
-    if left.ndim == 2 and right.shape[1] <= 5 and n > 1000 and np.isfortran(left):
+    if left.ndim == 2 and right.shape[1] <= 5 and n > 1000 and left.flags.fnc:
         return np.asarray(left.T @ right.T[:, :, None])[:, :, 0].T
-    return transposed(left) @ right
+    return np.asarray(left.mT @ right)
 
 
 def _tiles_pay(left: Array, right: Array) -> bool:
@@ -49,9 +49,9 @@ def _in_tiles(left: Array, right: Array) -> Array:
     lefts, rights = (
         each[..., :whole, :].reshape(*batch, -1, rows, each.shape[-1]) for each in (left, right)
     )
-    out: Array = transposed(left[..., whole:, :]) @ right[..., whole:, :]
+    out: Array = left[..., whole:, :].mT @ right[..., whole:, :]
     # numpy would send a square on the diagonal to the slow routine, so no band is one.
     for band in slices(p, min(_BAND, p - 1)):
         columns = slice(band.stop + 1 if symmetric else None)
-        out[..., band, columns] += (transposed(lefts[..., band]) @ rights[..., columns]).sum(-3)
-    return np.where(np.tri(p, dtype=bool), out, transposed(out)) if symmetric else out
+        out[..., band, columns] += (lefts[..., band].mT @ rights[..., columns]).sum(-3)
+    return np.where(np.tri(p, dtype=bool), out, out.mT) if symmetric else out

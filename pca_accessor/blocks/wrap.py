@@ -4,12 +4,11 @@ import numpy as np
 
 from pca_accessor.blocks.arrays import MaybeLazy
 from pca_accessor.blocks.matrix import InMemory, Matrix
+lazy from pca_accessor.blocks.chunked import Chunked
 
 
 def matrix_of(values: MaybeLazy) -> Matrix:
     """Wrap a two-dimensional numpy or dask array."""
     if isinstance(values, np.ndarray):
         return InMemory([values])
-    from pca_accessor.blocks.chunked import Chunked
-
     return Chunked(values)

@@ -36,7 +36,7 @@ class Batch:
     imputed: Array
 
     @classmethod
-    def blank(cls, members: int, p: int, count: int, options: Options) -> "Batch":
+    def blank(cls, members: int, p: int, count: int, options: Options) -> Batch:
         """Make room for the models."""
         require_memory(
             members * (p * (2 * count + 4) + count),
@@ -48,7 +48,7 @@ class Batch:
         return cls(models, shrinkage, np.zeros(members, dtype=bool))
 
     @classmethod
-    def of(cls, models: Model) -> "Batch":
+    def of(cls, models: Model) -> Batch:
         """Wrap models that impute nothing."""
         return cls(models, None, np.zeros(len(models.mean), dtype=bool))
 
@@ -58,7 +58,7 @@ class Batch:
         fitted: Array = ~np.isnan(self.models.values[:, 0])
         return fitted
 
-    def changed(self, change: Callable[[Model], Model]) -> "Batch":
+    def changed(self, change: Callable[[Model], Model]) -> Batch:
         """Return the batch with its models changed."""
         return replace(self, models=change(self.models))
 
@@ -127,6 +127,6 @@ class Batch:
             return scores
         model = models[members]
         lacking = np.isnan(model.values) & ~np.isnan(model.values[..., :1])
-        regression = np.nan_to_num(model.regression).swapaxes(-1, -2)
+        regression = np.nan_to_num(model.regression).mT
         left: Array = rows - mean - np.where(lacking[..., None, :], 0, scores) @ regression
         return left

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TypeAlias
 
 import numpy as np
 
@@ -26,7 +25,7 @@ from pca_accessor.fitting.tall import solve_batch
 from pca_accessor.linalg.moments import MAX_DRIFT, Moments
 from pca_accessor.linalg.sums import Sums
 
-Remeasure: TypeAlias = Callable[[Array, Array, Array], Array]
+type Remeasure = Callable[[Array, Array, Array], Array]
 
 
 class BatchFitter:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+lazy from scipy.optimize import linear_sum_assignment
 
 from pca_accessor.blocks.arrays import Array, slices
 from pca_accessor.blocks.matrix import InMemory, Matrix
@@ -88,8 +89,6 @@ def _refit(drawn: Array, options: Options, matrix: Matrix) -> Model:
 
 def _matched(refits: Model, reference: Array) -> tuple[Array, Array]:
     """Put each refit's components in the order, and on the side, of the reference."""
-    from scipy.optimize import linear_sum_assignment
-
     vectors = np.nan_to_num(refits.vectors)
     cosines = reference.T @ vectors
     order = np.zeros(cosines.shape[:2], dtype=int)

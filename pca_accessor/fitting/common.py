@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from pca_accessor.blocks.arrays import Array, any_along, diagonal, outer, reciprocal, transposed
+from pca_accessor.blocks.arrays import Array, any_along, diagonal, outer, reciprocal
 from pca_accessor.blocks.errors import GroupError, TooLittleDataError
 from pca_accessor.blocks.matrix import BLOCK_SIZE, Block, InMemory, Matrix
 from pca_accessor.blocks.memory import require_memory
@@ -105,7 +105,7 @@ class _Groups:
         precision = precision_of(moments).of_variables(inner)
         roots, rank = None, np.full(len(self.dof), len(inner))
         with suppress(np.linalg.LinAlgError):
-            roots = transposed(np.linalg.cholesky(correlations))
+            roots = np.linalg.cholesky(correlations).mT
         level = trusted_above(np.array(len(inner)), diagonal(correlations), precision)
         if roots is None or (diagonal(roots) ** 2 <= level[:, None]).any():
 
@@ -216,7 +216,7 @@ def _maximum_likelihood(groups: _Groups, n_common: int | None) -> CommonFit:
     if q < p:
         bases = np.tile(basis, (len(inner), 1, 1))
         _, singular, turn = np.linalg.svd(matrices.roots @ basis[:, q:], full_matrices=False)
-        bases[:, :, q:] = basis[:, q:] @ transposed(turn)
+        bases[:, :, q:] = basis[:, q:] @ turn.mT
         variances = np.hstack([variances, singular**2])
     signs = conventional_signs(bases)
     covariances = inner.take(order[:q], 1).take(order[:q], 2) * np.outer(signs[0, :q], signs[0, :q])

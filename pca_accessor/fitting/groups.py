@@ -76,7 +76,7 @@ def _pooled_from_data(matrix: Matrix, codes: Array, models: Model, options: Opti
 
 def _less_means(means: Array, codes: Array, values: Array, rows: Rows, columns: slice) -> Array:
     own = means[:, columns]
-    values -= take_rows(own.copy(order="F" if np.isfortran(values) else "C"), codes[rows])
+    values -= take_rows(own.copy(order="F" if values.flags.fnc else "C"), codes[rows])
     return values
 
 

@@ -1,13 +1,13 @@
 """The options of a fit, checked."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
 from pca_accessor.blocks.arrays import Array
 
-Missing: TypeAlias = Literal["listwise", "pairwise", "impute"]
+type Missing = Literal["listwise", "pairwise", "impute"]
 
 _INTEGERS = (int, np.integer)
 _NUMBERS = (*_INTEGERS, float, np.floating)

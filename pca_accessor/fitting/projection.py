@@ -30,7 +30,7 @@ class Projector:
     centre_first: bool
 
     @classmethod
-    def of(cls, model: Model) -> "Projector":
+    def of(cls, model: Model) -> Projector:
         """Return the projector onto a model's components."""
         centre = model.centre
         offsets = np.abs(centre)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 
@@ -11,8 +10,6 @@ from pca_accessor.blocks.errors import DataError
 from pca_accessor.blocks.matrix import Block, Matrix
 from pca_accessor.fitting.options import Options
 from pca_accessor.linalg.moments import Moments
-
-T = TypeVar("T")
 
 _LARGEST_VARIANCE = 1e270
 
@@ -67,7 +64,7 @@ def check_range(moments: Moments) -> None:
         )
 
 
-def in_safe_units(
+def in_safe_units[T](
     fit: Callable[[Matrix], T], matrix: Matrix, options: Options
 ) -> tuple[T, Array | None]:
     """Fit, if need be on columns divided by powers of two, which are returned too."""

@@ -55,7 +55,7 @@ class Segments(RowSets):
     clock: Array | None = None
 
     @classmethod
-    def of_codes(cls, matrix: InMemory, codes: Array, n_groups: int) -> "Segments":
+    def of_codes(cls, matrix: InMemory, codes: Array, n_groups: int) -> Segments:
         """Return one set for each group. Code -1 belongs to none."""
         edges = np.bincount(codes + 1, minlength=n_groups + 1).cumsum()
         return cls(matrix, edges[:-1], edges[1:], order_by_code(codes, n_groups))
@@ -169,7 +169,7 @@ def order_by_code(codes: Array, n_groups: int) -> Array:
     order = np.argsort(shifted.astype(np.uint8 if n_groups < 2**8 else np.uint16), kind="stable")
     if n_groups < 2**16:
         return order
-    return order[np.argsort((shifted >> 16).astype(np.uint16)[order], kind="stable")]
+    return np.asarray(order[np.argsort((shifted >> 16).astype(np.uint16)[order], kind="stable")])
 
 
 def rows_by_code(codes: Array, n_groups: int) -> list[tuple[int, Rows]]:

@@ -18,7 +18,6 @@ from pca_accessor.blocks.arrays import (
     outer,
     reciprocal,
     take_rows,
-    transposed,
 )
 from pca_accessor.fitting.batch_fitter import BatchFitter
 from pca_accessor.fitting.segments import Segments, similar_batches
@@ -61,7 +60,7 @@ def sliding_batches(sets: Segments, members: Array) -> list[list[Array]]:
 
 def _reach(edges: Array, room: Array) -> Array:
     """Count, for each of the rising `edges`, those that are at most `room` beyond it."""
-    return np.bincount(edges).cumsum().take(edges + room, mode="clip")
+    return np.asarray(np.bincount(edges).cumsum().take(edges + room, mode="clip"))
 
 
 def fit_sliding(fitter: BatchFitter, sets: Segments, needed: int, runs: list[Array]) -> None:
@@ -106,7 +105,7 @@ def _in_shared_basis(
     windows, sums = _sliding_sums(replace(sets, matrix=sets.matrix.changed(turn)), Sums, *runs)
     sums = sums[windows.searchsorted(members)]
     mix = vectors.T @ (basis / inverse[:, None])
-    covariance = transposed(mix) @ sums.covariance(ddof) @ mix
+    covariance = mix.mT @ sums.covariance(ddof) @ mix
     terms = np.sqrt(sums.squares / sums.weight[:, None])[:, None, :] @ np.abs(mix)
     near = np.abs(means - means[0]) <= 10 * np.sqrt(own.variance) + np.abs(means)
     exact = (diagonal(covariance) >= TRUSTED * terms[:, 0] ** 2).all(axis=1)

@@ -25,7 +25,7 @@ class Witness:
         """Tell whether the data still gives the same sums."""
         try:
             now = self.recompute(matrix)
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             return False
         slack = 3e-8 + (self.noise(matrix) if self.noise else 0.0)
         return np.allclose(now, self.checksums, rtol=1e-11, atol=slack, equal_nan=True)

@@ -93,4 +93,4 @@ def gappiest(gaps: Array, n_rows: Array) -> Array:
     """Return the few variables that cost the most rows. An empty one costs none."""
     gaps = np.where(gaps < n_rows, gaps, 0)
     worst = np.argsort(-gaps, kind="stable")[:3]
-    return worst[gaps[worst] > 0]
+    return np.asarray(worst[gaps[worst] > 0])

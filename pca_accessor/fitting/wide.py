@@ -39,7 +39,7 @@ class Survey:
     incomplete: Array
     gram: Array | None
 
-    def add(self, other: "Survey") -> "Survey":
+    def add(self, other: Survey) -> Survey:
         """Append the columns that follow."""
         self.columns += other.columns
         self.incomplete |= other.incomplete

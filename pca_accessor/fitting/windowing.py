@@ -64,7 +64,7 @@ class Windows:
         """The starts and the stops."""
         return self.starts, self.stops
 
-    def select(self, mask: Array) -> "Windows":
+    def select(self, mask: Array) -> Windows:
         """Return some of the windows."""
         if mask.all():
             return self

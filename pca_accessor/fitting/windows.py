@@ -30,7 +30,7 @@ class WindowData:
     options: Options
 
     @classmethod
-    def of(cls, matrix: Matrix, windows: Windows, options: Options) -> "WindowData":
+    def of(cls, matrix: Matrix, windows: Windows, options: Options) -> WindowData:
         """Put the rows in order and look for gaps."""
         if not isinstance(matrix, InMemory):
             raise ValueError(

@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 from xarray.indexes import PandasIndex
 
-from pca_accessor.labels.hosts import coordinates_only
+from pca_accessor.labels.hosts import Variable, coordinates_only
 from pca_accessor.labels.layout import require_labels
 
 
@@ -24,7 +24,7 @@ def pandas_indexes(data: xr.Dataset | xr.DataArray) -> dict[Hashable, pd.Index]:
 
 def copy_coordinates(
     data: xr.Dataset | xr.DataArray, dims: Collection[Hashable], without: Collection[Hashable] = ()
-) -> tuple[dict[Hashable, xr.Variable], dict[Hashable, xr.Index]]:
+) -> tuple[dict[Hashable, Variable], dict[Hashable, xr.Index]]:
     """Copy the coordinates that lie along no dimensions but `dims`, and their indexes."""
     within, known = set(dims), data.xindexes
     variables = {
@@ -109,12 +109,12 @@ def _shared_names(dim: Hashable, array: xr.DataArray, coords: xr.Dataset) -> Has
     return None
 
 
-def _is_text(variable: xr.Variable) -> bool:
+def _is_text(variable: Variable) -> bool:
     kind = pd.api.types.infer_dtype(variable.to_numpy().ravel(), skipna=False)
     return kind in ("string", "bytes")
 
 
-def _same(own: xr.Variable, given: xr.Variable) -> bool:
+def _same(own: Variable, given: Variable) -> bool:
     if set(given.dims) != set(own.dims):
         return not given.dims
     left, right = (each.transpose(*own.dims).to_numpy().ravel() for each in (own, given))

@@ -45,7 +45,7 @@ class DaskFrameLayout(FrameLayout):
 
     def _lazy(self, values: MaybeLazy, label: Callable[[Array, Any], Any]) -> Any:
         chunks = values.to_delayed(optimize_graph=False).ravel()
-        parts = list(map(dask.delayed(label), chunks, self.partitions))
+        parts = list(map(dask.delayed(label), chunks, self.partitions, strict=False))
         meta = label(np.zeros((0, *values.shape[1:])), pd.DataFrame(index=self.index))
         divisions = self.context.divisions
         known = self.context.known_divisions and len(divisions) == len(parts) + 1
@@ -62,7 +62,7 @@ class DaskFrameLayout(FrameLayout):
         """Return the layout with its index computed."""
         return FrameLayout(self.row_index, self.columns, self.left_out)
 
-    def row_values(self, key: Any) -> "pd.Series[Any]":
+    def row_values(self, key: Any) -> pd.Series[Any]:
         """Compute one column."""
         if isinstance(key, Hashable) and key in self.context.columns:
             column: pd.Series[Any] = pd.concat(dask.compute(*(p[key] for p in self.partitions)))
@@ -105,7 +105,7 @@ def _layout_of(frame: Any, columns: pd.Index, left_out: dict[Hashable, str]) -> 
     return DaskFrameLayout(index, columns, left_out, frame, partitions=hosts.dask_partitions(frame))
 
 
-def _array(layout: DaskFrameLayout, reader: "_Reader") -> MaybeLazy:
+def _array(layout: DaskFrameLayout, reader: _Reader) -> MaybeLazy:
     shape = (np.nan, len(reader.columns) + (reader.weights is not None))
     read = dask.delayed(reader.read)
     chunks = [da.from_delayed(read(part), shape, float) for part in layout.partitions]

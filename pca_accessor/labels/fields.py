@@ -11,12 +11,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+lazy import dask.array as da
 
 from pca_accessor.blocks.arrays import ALL, Array, MaybeLazy
 from pca_accessor.blocks.checks import check_integers
 from pca_accessor.blocks.matrix import BLOCK_SIZE, InMemory, Matrix
 from pca_accessor.blocks.wrap import matrix_of
 from pca_accessor.labels.columns import read_column, reason_by_dtype
+from pca_accessor.labels.hosts import Variable
 from pca_accessor.labels.layout import listing
 
 _UNNAMED = "<unnamed>"
@@ -51,7 +53,7 @@ def as_dataset(data: xr.Dataset | xr.DataArray) -> xr.Dataset:
     return (data.drop_vars([key]) if key in data.coords else data).to_dataset(name=key)
 
 
-def data_variables(data: xr.Dataset) -> dict[Hashable, xr.Variable]:
+def data_variables(data: xr.Dataset) -> dict[Hashable, Variable]:
     """Return the data variables bare: `data[name]` looks through all of them each time."""
     coordinates = set(data.coords)
     return {name: each for name, each in data.variables.items() if name not in coordinates}
@@ -59,7 +61,7 @@ def data_variables(data: xr.Dataset) -> dict[Hashable, xr.Variable]:
 
 def sort_variables(
     data: xr.Dataset, samples: Mapping[Hashable, int], reserved: dict[Hashable, str]
-) -> tuple[dict[Hashable, xr.Variable], dict[Hashable, str]]:
+) -> tuple[dict[Hashable, Variable], dict[Hashable, str]]:
     """Return the data variables that take part, and why the others do not."""
     bounds = {
         str(source[key])
@@ -71,7 +73,7 @@ def sort_variables(
     variables, kept, left_out = data_variables(data), {}, {}
     for name, variable in variables.items():
         edges = variable.shape[1:] == (2,) and _BOUNDS_NAME.fullmatch(str(name))
-        found: xr.Variable | str
+        found: Variable | str
         if name in reserved:
             found = reserved[name]
         elif name in bounds or (edges and len(variables) > 1):
@@ -87,7 +89,7 @@ def sort_variables(
     return kept, left_out
 
 
-def _as_numbers(variable: xr.Variable, name: Hashable) -> xr.Variable | str:
+def _as_numbers(variable: Variable, name: Hashable) -> Variable | str:
     dtype = variable.dtype
     reason, plain = reason_by_dtype(dtype, name), isinstance(dtype, np.dtype)
     if reason is None and plain:
@@ -104,7 +106,7 @@ def _as_numbers(variable: xr.Variable, name: Hashable) -> xr.Variable | str:
 
 
 def read_fields(
-    given: Sequence[xr.Variable | None], fields: Sequence[Field], samples: Mapping[Hashable, int]
+    given: Sequence[Variable | None], fields: Sequence[Field], samples: Mapping[Hashable, int]
 ) -> Matrix:
     """Set the fields side by side. One that is None reads as gaps."""
     n, shaped = prod(samples.values()), []
@@ -133,8 +135,6 @@ def read_fields(
                 for panel in _panels(values, len(samples), small)
             ]
         )
-    import dask.array as da
-
     flat = [_flat(da.asarray(values), n, len(samples)) for values in shaped]
     checked = [
         each.map_blocks(check, meta=each) if each.dtype.kind in "iu" else each

@@ -26,8 +26,7 @@ from pca_accessor.labels.layout import (
     locate_label,
     require_labels,
 )
-
-_COPY_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
+lazy from pca_accessor.labels.dask_frame import match_partitions
 
 
 @dataclass
@@ -60,8 +59,8 @@ class FrameLayout(Layout):
         return frame
 
     def hand_out(self, kept: Labelled) -> Labelled:
-        """Let pandas put off the copy until somebody writes to it, where it can."""
-        return kept.copy(deep=not _COPY_ON_WRITE)
+        """Let pandas put off the copy until somebody writes to it."""
+        return kept.copy(deep=False)
 
     @property
     def row_index(self) -> pd.Index:
@@ -94,8 +93,6 @@ class FrameLayout(Layout):
     def match(self, new: Any, needed: Array) -> Table:
         """Read the same columns from another frame."""
         if is_dask_frame(new):
-            from pca_accessor.labels.dask_frame import match_partitions
-
             return match_partitions(self, new, needed)
         new = _require_frame(new)
         matrix = read_matching(new, self.columns, needed, "The new data")
@@ -116,7 +113,7 @@ class FrameLayout(Layout):
         other = other.to_frame() if isinstance(other, pd.Series) else _require_frame(other)
         return read_frame(other), find_labels(other.index, self.row_index, "The fitted index")
 
-    def row_values(self, key: Any) -> "pd.Series[Any]":
+    def row_values(self, key: Any) -> pd.Series[Any]:
         """Return a column, an index level, or an array matched to the rows."""
         index = self.row_index
         if isinstance(key, pd.Series):
@@ -177,7 +174,7 @@ def read_frame(
         positions = positions[~np.isin(positions, list(reasons))]
     if not panels:
         raise ValueError(no_variables(left_out))
-    # Under pandas 3 the shallow copy also shields the data from the user's edits.
+    # The shallow copy also shields the data from the user's edits.
     context = frame.copy(deep=False)
     kept = labels.view() if columns is None and not left_out else labels[positions]
     layout = FrameLayout(frame.index.view(), kept, left_out, context, context.attrs)

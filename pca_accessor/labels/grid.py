@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from math import prod
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -28,7 +28,7 @@ from pca_accessor.labels.fields import (
     sort_variables,
 )
 from pca_accessor.labels.frame import no_variables
-from pca_accessor.labels.hosts import coordinates_only, data_array
+from pca_accessor.labels.hosts import Variable, coordinates_only, data_array
 from pca_accessor.labels.layout import (
     VARIABLES,
     Axis,
@@ -46,7 +46,7 @@ from pca_accessor.labels.layout import (
 _RANGES = ("valid_range", "valid_min", "valid_max")
 
 #: For each axis of an array, the dimensions that it becomes; None for a field's features.
-_AxisSizes: TypeAlias = list[dict[Hashable, int] | None]
+type _AxisSizes = list[dict[Hashable, int] | None]
 
 
 @dataclass
@@ -127,7 +127,7 @@ class GridLayout(Layout):
 
     def _wrap(
         self,
-        variables: dict[Hashable, xr.Variable],
+        variables: dict[Hashable, Variable],
         added: dict[Hashable, pd.Index],
         as_array: bool,
     ) -> Labelled:
@@ -242,7 +242,7 @@ class GridLayout(Layout):
         """Read the same fields, on the same grid, from another object."""
         data = self._dataset_of(new)
         known = data_variables(data)
-        given: list[xr.Variable | None] = []
+        given: list[Variable | None] = []
         for field, span in self.spans():
             variable = known.get(field.key)
             if variable is None and needed[span].any():
@@ -315,7 +315,7 @@ class GridLayout(Layout):
     def _from_pandas(self, data: Any) -> Any:
         return data.rename_axis(index=list(self.samples)).to_xarray()
 
-    def row_values(self, key: Any) -> "pd.Series[Any]":
+    def row_values(self, key: Any) -> pd.Series[Any]:
         """Return a coordinate, a data variable, or a DataArray matched to the rows."""
         if isinstance(key, pd.Series) and len(self.samples) == 1:
             key = self._from_pandas(key)
@@ -378,7 +378,7 @@ def _sample_dimensions(data: xr.Dataset, dim: Any) -> list[Hashable]:
     return chosen
 
 
-def _shaped(values: MaybeLazy, axes: _AxisSizes, field: Field | None) -> xr.Variable:
+def _shaped(values: MaybeLazy, axes: _AxisSizes, field: Field | None) -> Variable:
     """Give each axis its dimensions. The new ones stand where a field's samples stood."""
     features = field.features if field else {}
     sizes = {d: n for axis in axes for d, n in (features if axis is None else axis).items()}

@@ -10,14 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
-from xarray.core import groupby as xarray_groupby
+from xarray.typing import DataArrayGroupBy, DataArrayRolling, DatasetRolling
+lazy from dask.delayed import Delayed
 
 from pca_accessor.blocks.arrays import Array
 
-try:
-    from xarray.computation import rolling as xarray_rolling
-except ImportError:  # Before xarray 2025.3
-    from xarray.core import rolling as xarray_rolling  # type: ignore[attr-defined,no-redef]
+type Variable = xr.Variable[Any, Any, Any]
 
 _typing = pd.api.typing
 
@@ -28,8 +26,9 @@ PANDAS_WINDOWS = (
     _typing.ExponentialMovingWindow,
     _typing.Window,
 )
-XARRAY_GROUPS = (xarray_groupby.GroupBy,)
-XARRAY_WINDOWS = (xarray_rolling.Rolling,)
+# xarray does not export the class that all its groupbys and resamplers derive from.
+XARRAY_GROUPS = ([base for base in DataArrayGroupBy.__mro__ if hasattr(base, "groups")][-1],)
+XARRAY_WINDOWS = (DataArrayRolling, DatasetRolling)
 
 
 def frame_blocks(frame: Any) -> tuple[list[Any], Array, Array]:
@@ -62,7 +61,7 @@ def _input_order(grouper: Any, keys: Any = None) -> Array | None:
 def pandas_groups(grouped: Any) -> tuple[pd.DataFrame, Any, Array, pd.Index]:
     """Return the frame in its own order, the selected columns, codes and group labels."""
     frame, grouper = grouped.obj, grouped._grouper
-    codes = grouper.ids if hasattr(type(grouper), "ids") else grouper.group_info[0]
+    codes = grouper.ids
     if (order := _input_order(grouper, grouped.keys)) is not None:
         frame, codes = frame.take(order), codes[order]
     columns = selected_columns(grouped, grouped.exclusions)
@@ -70,7 +69,7 @@ def pandas_groups(grouped: Any) -> tuple[pd.DataFrame, Any, Array, pd.Index]:
 
 
 def data_array(
-    variable: xr.Variable, coords: dict[Any, Any], indexes: dict[Any, Any], name: Hashable = None
+    variable: Variable, coords: dict[Any, Any], indexes: dict[Any, Any], name: Hashable = None
 ) -> xr.DataArray:
     """Wrap parts that are known to agree. Checking them takes as long as a small fit."""
     return xr.DataArray(variable, coords, name=name, indexes=indexes, fastpath=True)
@@ -147,8 +146,6 @@ def pandas_windows(window: Any) -> PandasWindows:
 
 def dask_partitions(frame: Any) -> list[Any]:
     """Return a dask DataFrame's partitions as delayed objects that arrays can build on."""
-    from dask.delayed import Delayed
-
     parts = frame.to_delayed()
     # `loc` leaves aliases that misname themselves, which the array optimizer then loses.
     # A bare key is an alias too, and has no name to get wrong.

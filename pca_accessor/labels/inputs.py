@@ -15,6 +15,7 @@ from pca_accessor.labels.frame import is_dask_frame, read_frame
 from pca_accessor.labels.grid import GridLayout, read_grid
 from pca_accessor.labels.layout import Layout, Table, listing
 from pca_accessor.labels.weights import row_weights
+lazy from pca_accessor.labels.dask_frame import read_partitions
 
 GROUPS = hosts.PANDAS_GROUPS + hosts.XARRAY_GROUPS
 WINDOWS = hosts.PANDAS_WINDOWS + hosts.XARRAY_WINDOWS
@@ -32,7 +33,7 @@ class Groups:
         """The number of rows in each group."""
         return np.bincount(self.codes + 1, minlength=len(self.labels) + 1)[1:]
 
-    def observed(self) -> "Groups":
+    def observed(self) -> Groups:
         """Drop the groups without rows, such as unused categories and empty bins."""
         kept = self.sizes > 0
         if kept.all():
@@ -64,8 +65,6 @@ def read_table(
     elif isinstance(data, pd.DataFrame):
         table = read_frame(data, columns, reserved)
     else:
-        from pca_accessor.labels.dask_frame import read_partitions
-
         return read_partitions(data, weights)
     if weights is not None:
         table.matrix.weights = row_weights(table.layout, weights)

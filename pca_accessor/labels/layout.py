@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -25,8 +25,8 @@ class Along(Enum):
 
 
 ROWS, VARIABLES = Along.ROWS, Along.VARIABLES
-Axis: TypeAlias = Along | pd.Index
-Labelled: TypeAlias = Any
+type Axis = Along | pd.Index
+type Labelled = Any
 
 _MOST_NAMED = 8
 
@@ -57,7 +57,7 @@ class Layout(ABC):
         """Return a table with a line for each row, after `finish`."""
         return finish(pd.DataFrame(np.asarray(values), self.row_index, columns))
 
-    def in_memory(self) -> "Layout":
+    def in_memory(self) -> Layout:
         """Return the layout with its row labels computed, if they were lazy."""
         return self
 
@@ -88,19 +88,19 @@ class Layout(ABC):
         """Return the layout of some rows."""
 
     @abstractmethod
-    def match(self, new: Any, needed: Array) -> "Table":
+    def match(self, new: Any, needed: Array) -> Table:
         """Read new rows of the same variables. Only the `needed` ones must be there."""
 
     @abstractmethod
-    def match_scores(self, scores: Any, components: pd.Index) -> "Table":
+    def match_scores(self, scores: Any, components: pd.Index) -> Table:
         """Read scores, with the layout of the data that they stand for."""
 
     @abstractmethod
-    def match_rows(self, other: Any) -> tuple["Table", Array]:
+    def match_rows(self, other: Any) -> tuple[Table, Array]:
         """Read other variables; return each of their rows' position here, or -1."""
 
     @abstractmethod
-    def row_values(self, key: Any) -> "pd.Series[Any]":
+    def row_values(self, key: Any) -> pd.Series[Any]:
         """Return a value for each row, from a name in the input or a labelled array."""
 
     def name_variables(self, positions: Array) -> str:
@@ -189,7 +189,7 @@ def locate_label(index: pd.Index, label: Any, what: str) -> int:
     """Return the position of a label that occurs once."""
     try:
         found = np.arange(len(index))[index.get_loc(label)].reshape(-1)
-    except (KeyError, TypeError, pd.errors.InvalidIndexError):
+    except KeyError, TypeError, pd.errors.InvalidIndexError:
         found = np.arange(0)
     if len(found) != 1:
         problem = "matches several" if len(found) else "is not one"

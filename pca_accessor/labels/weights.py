@@ -34,7 +34,7 @@ def row_weights(layout: Layout, weights: Any) -> Array:
     return np.asarray(values / values.max(initial=0.0))
 
 
-def check_row_weights(weights: "pd.Series[Any]") -> Array:
+def check_row_weights(weights: pd.Series[Any]) -> Array:
     """Return the weights as floats, or name the rows where they are not valid."""
     values = _floats(weights, "weights")
     for problem, bad in (
@@ -113,7 +113,7 @@ def _on_field(layout: GridLayout, field: Field, weights: Any) -> Array:
     return _floats(pd.Series(values), "variable_weights")
 
 
-def _floats(values: "pd.Series[Any]", name: str) -> Array:
+def _floats(values: pd.Series[Any], name: str) -> Array:
     kind = pd.api.types.infer_dtype(values, skipna=True)
     if kind not in ("floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty"):
         raise TypeError(f"{name} must be numbers, not {kind} values.")

@@ -7,7 +7,7 @@ from itertools import islice
 
 import numpy as np
 
-from pca_accessor.blocks.arrays import EPSILON, Array, diagonal, outer, transposed
+from pca_accessor.blocks.arrays import EPSILON, Array, diagonal, outer
 from pca_accessor.linalg.descent import Minimum, Slope, minimise
 
 MAX_STEPS = 20_000
@@ -59,7 +59,7 @@ class Covariances:
     def in_basis(self, basis: Array) -> Array:
         """Return B'S_iB for each group."""
         turned = (self.roots.reshape(-1, self.size) @ basis).reshape(self.roots.shape)
-        matrices: Array = transposed(turned) @ turned
+        matrices: Array = turned.mT @ turned
         return matrices
 
     def statistic(self, value: float) -> float:
@@ -73,7 +73,7 @@ class Covariances:
     def proportional(self) -> float:
         """Return the mean log determinant when the matrices are proportional."""
         whitened = self.roots @ np.linalg.inv(self._pooled_root)
-        matrices = transposed(whitened) @ whitened
+        matrices = whitened.mT @ whitened
         factors = diagonal(matrices).mean(axis=1)
         for _ in range(MAX_STEPS):
             shape = np.tensordot(self._shares / factors, matrices, 1)
@@ -93,7 +93,7 @@ class Covariances:
         small_sample = self.dof.min() / max(self.dof.min() - 2 * p / 3, 1)
         if self.statistic(best.value) > small_sample * (df + 2 * np.sqrt(2 * df)):
             largest = self.roots[np.argsort(-self.dof, kind="stable")[:_STARTS]]
-            best = self._best([best.point, *transposed(np.linalg.svd(largest)[2])], p)
+            best = self._best([best.point, *np.linalg.svd(largest)[2].mT], p)
         return best
 
     def partial(self, basis: Array, n_common: int) -> Minimum:
@@ -122,7 +122,7 @@ class Covariances:
         turned = self.roots @ basis
         lengths = np.linalg.norm(turned, axis=1, keepdims=True)
         inverse = np.linalg.inv(turned / lengths)
-        precisions = inverse @ transposed(inverse)
+        precisions = inverse @ inverse.mT
         beam: dict[tuple[int, ...], float] = {tuple(range(p)): 0.0}
         for _ in range(p - 1):
             smaller = {}

@@ -1,12 +1,13 @@
 """The largest eigenvalues of symmetric matrices, by the fastest exact solver for the size."""
 
-from contextlib import nullcontext
 from functools import partial
 
 import numpy as np
+lazy from scipy.linalg import blas, eigh, lapack
+lazy from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
 from pca_accessor.blocks.arrays import Array
-from pca_accessor.blocks.parallel import single_threaded_blas
+from pca_accessor.blocks.parallel import allowed_blas, single_threaded_blas
 from pca_accessor.linalg.jacobi import jacobi_eigh
 
 #: scipy has its own BLAS, whose threads gain nothing below this size while numpy's still spin.
@@ -44,10 +45,8 @@ def _subset_pays(size: int, count: int) -> bool:
 
 
 def _subset(matrix: Array, count: int) -> tuple[Array, Array]:
-    from scipy.linalg import eigh
-
     size = len(matrix)
-    with nullcontext() if size >= _THREADED else single_threaded_blas:
+    with allowed_blas() if size >= _THREADED else single_threaded_blas:
         values, vectors = eigh(matrix, subset_by_index=(size - count, size - 1), check_finite=False)
     # LAPACK can come back with too few when the subset cuts through a tie.
     if len(values) < count:
@@ -62,12 +61,9 @@ def _lanczos(matrix: Array, count: int) -> tuple[Array, Array] | None:
     size, trace = len(matrix), float(np.trace(matrix))
     if not trace > 0:
         return None
-    from scipy.linalg import blas, lapack
-    from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
-
     # ARPACK's tolerance has an absolute floor, so it needs a matrix of unit size.
     rest = np.asfortranarray(matrix.T / -trace)
-    operator = LinearOperator(rest.shape, partial(blas.dsymv, -1.0, rest), dtype=float)
+    operator = LinearOperator(rest.shape, partial(blas.dsymv, -1.0, rest), dtype=float)  # type: ignore[call-overload]
     start = np.random.default_rng(0).random(size) - 0.5
     basis, restarts = 2 * count + 20, size // (count + 20)
     try:

@@ -55,7 +55,7 @@ def divisor_of(weight: Array, square_weight: Array, ddof: float) -> Array:
     """Return what weighted squares are divided by: n - ddof, for equal weights."""
     divisor = weight - ddof * square_weight / weight
     # Where one row has all the weight, what is left is rounding.
-    return np.where(divisor > 1e-9 * weight, divisor, 0.0)
+    return np.asarray(np.where(divisor > 1e-9 * weight, divisor, 0.0))
 
 
 def variance_and_drift(

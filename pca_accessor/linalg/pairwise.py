@@ -13,7 +13,6 @@ from pca_accessor.blocks.arrays import (
     outer,
     reciprocal,
     scattered,
-    transposed,
 )
 from pca_accessor.blocks.errors import InfiniteValueError
 from pca_accessor.blocks.products import cross
@@ -103,8 +102,8 @@ class PairSums(Sums):
     def _about(self, origin: Array) -> Self:
         shift = (self.origin - origin)[..., None]
         first = self.first + self.weight * shift
-        second = self.second + shift * transposed(first)
-        second += self.first * transposed(shift)
+        second = self.second + shift * first.mT
+        second += self.first * shift.mT
         squares = self.pair_squares
         if squares is not None:
             squares = squares + shift * (self.first + first)
@@ -120,7 +119,7 @@ class PairSums(Sums):
         offset = self.first * reciprocal(self.weight)
         divisor = divisor_of(self.weight, self.square_weight, ddof)
         divisor[~(divisor > 0) | (self.count < 2)] = np.nan
-        scatter = self.second - offset * transposed(self.first)
+        scatter = self.second - offset * self.first.mT
         mean = self.origin + diagonal(offset)
         variance, drift = variance_and_drift(
             mean, diagonal(offset), diagonal(scatter), diagonal(divisor)
@@ -132,7 +131,7 @@ class PairSums(Sums):
             varies = squares > ROUNDING * self.pair_squares
             spread = np.sqrt(np.where(varies, squares, np.nan) / divisor)
             rescale = np.sqrt(variance)[..., None] / spread
-            covariance *= rescale * transposed(rescale)
+            covariance *= rescale * rescale.mT
             counted &= variance > 0
         pairs = outer(counted, counted)
         effective = self.weight**2 * reciprocal(self.square_weight)

@@ -9,7 +9,6 @@ near-collinearity. Bad units are cured first, by way of the correlation matrix.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeAlias
 
 import numpy as np
 
@@ -20,7 +19,6 @@ from pca_accessor.blocks.arrays import (
     any_along,
     diagonal,
     outer,
-    transposed,
 )
 from pca_accessor.linalg.leading import eigh_at_least, leading_eigh
 
@@ -35,7 +33,7 @@ _ALIKE = 30
 _UNLIKE, _DISCERNIBLE = 3e6, 1e-22
 
 #: Gives, for some members of a batch, the covariance of the data in their bases.
-Rescan: TypeAlias = Callable[[Array, Array], Array]
+type Rescan = Callable[[Array, Array], Array]
 
 
 @dataclass
@@ -49,7 +47,7 @@ class Precision(Record):
     max_rank: Array
     patchy: Array
 
-    def of_variables(self, positions: Array) -> "Precision":
+    def of_variables(self, positions: Array) -> Precision:
         """Return the precision of the matrices of some variables."""
         rounding, drift = self.rounding[:, positions], self.drift[:, positions]
         return Precision(rounding, drift, self.max_rank, self.patchy)
@@ -150,7 +148,7 @@ def unit_root(correlations: Array, precision: Precision, rescan: Rescan) -> tupl
     """
     first = leading_eigh(correlations, correlations.shape[-1])
     values, vectors = _resolve(*first, np.sqrt(diagonal(correlations)), precision, rescan)
-    return np.sqrt(values)[:, :, None] * transposed(vectors), (values > 0).sum(axis=1)
+    return np.sqrt(values)[:, :, None] * vectors.mT, (values > 0).sum(axis=1)
 
 
 def refine_tail(
@@ -184,7 +182,7 @@ def _refine_below(
             turn[spread],
             TRUSTED * refined[spread, :1],
             within[spread, head:],
-            lambda basis: transposed(basis) @ covariance[spread] @ basis,
+            lambda basis: basis.mT @ covariance[spread] @ basis,
         )
         leak[spread] = np.maximum(leak[spread], inner_leak)
     return (
@@ -236,4 +234,4 @@ def _through_correlations(
     _, singular, turn = np.linalg.svd(graded)
     singular[np.arange(singular.shape[1]) >= rank[:, None]] = 0.0
     turn = np.take_along_axis(turn, np.argsort(order, axis=-1), axis=2)
-    return singular**2, transposed(turn)
+    return singular**2, turn.mT

@@ -11,6 +11,7 @@ from contextlib import suppress
 from decimal import Decimal
 from fractions import Fraction
 from functools import cache
+from pathlib import Path
 from typing import Any
 from uuid import UUID
 from zoneinfo import ZoneInfo
@@ -24,6 +25,14 @@ from pca_accessor.labels.coordinates import pandas_indexes
 
 #: How a coordinate is written to netCDF. Other encodings describe the source file.
 _KEPT_ENCODING = ("units", "calendar")
+#: What a file is unzipped or decoded to may be this many times its own size.
+MOST_GROWTH = 32
+#: A range of labels takes no room, but windows with a large `step` keep only few of its rows.
+_MOST_LABELS_PER_BYTE = 1000
+
+
+class BeyondLimitError(ValueError):
+    """A small file asks for more memory than any saved result of its size needs."""
 
 
 def _zone(zone: Any) -> Any:
@@ -105,8 +114,10 @@ def _coordinates(*parts: Any) -> xr.Dataset:
 
 
 def _typed(values: Any, dtype: str) -> Any:
-    if dtype == "object" or (dtype == "str" and int(pd.__version__.split(".")[0]) < 3):
+    if dtype == "object":
         return values
+    if not isinstance(pd.api.types.pandas_dtype(dtype), pd.api.extensions.ExtensionDtype):
+        raise TypeError(dtype)
     return pd.array(values, dtype=dtype)
 
 
@@ -134,9 +145,17 @@ _TYPES: dict[str, tuple[Any, Parts, Callable[..., Any]]] = {
     "list": (list, list, lambda *items: list(items)),
     "set": (frozenset, list, lambda *items: frozenset(items)),
     "dict": (dict, lambda x: x.items(), lambda *pairs: dict(pairs)),
+    "frozendict": (frozendict, lambda x: x.items(), lambda *pairs: frozendict(pairs)),
+    "mutable set": (set, list, lambda *items: set(items)),
     "bytes": (bytes, lambda x: [x.hex()], bytes.fromhex),
     "decimal": (Decimal, lambda x: [str(x)], Decimal),
-    "fraction": (Fraction, lambda x: x.as_integer_ratio(), Fraction),
+    "fraction": (
+        Fraction,
+        lambda x: x.as_integer_ratio(),
+        lambda top, bottom: Fraction(top, bottom),
+    ),
+    "complex": (complex, lambda x: [x.real, x.imag], complex),
+    "path": (Path, lambda x: [x.as_posix()], Path),
     "uuid": (UUID, lambda x: [str(x)], UUID),
     "timestamp": (
         pd.Timestamp,
@@ -215,6 +234,8 @@ class Codec:
         self.records = records
         self.arrays = dict(arrays)
         self._names: dict[int, str] = {}
+        self._size = sum(array.nbytes for array in arrays.values())
+        self._decoded = 0
 
     def encode(self, value: Any) -> Any:
         """Return `value` as JSON data, and add its numbers to `arrays`."""
@@ -249,7 +270,16 @@ class Codec:
             return data
         tag, *parts = data
         if tag == "array":
+            self._decoded += self.arrays[parts[0]].nbytes
+            if self._decoded > MOST_GROWTH * self._size:
+                raise BeyondLimitError(
+                    f"It decodes to over {MOST_GROWTH} times its size, the limit."
+                )
             return self.arrays[parts[0]]
+        if tag == "range" and len(range(*parts[:3])) > _MOST_LABELS_PER_BYTE * self._size:
+            raise BeyondLimitError(
+                f"It has over {_MOST_LABELS_PER_BYTE:,} labels a byte, the limit."
+            )
         if tag in self.records:
             names = {f.name.lstrip("_"): f.name for f in dataclasses.fields(self.records[tag])}
             return self.records[tag](**{names[k]: self.decode(v) for k, v in parts[0].items()})

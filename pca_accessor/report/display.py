@@ -75,7 +75,7 @@ class Report:
             first, *others = (max(map(len, column)) for column in zip(*table, strict=True))
             parts += ["", excerpt.caption]
             parts += [
-                "  ".join([label.ljust(first), *map(str.rjust, cells, others)])
+                "  ".join([label.ljust(first), *map(str.rjust, cells, others, strict=False)])
                 for label, *cells in table
             ]
         return "\n".join(parts)

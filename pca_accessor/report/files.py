@@ -6,19 +6,37 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, TypeAlias
+from typing import IO
 
-FilePath: TypeAlias = str | os.PathLike[str]
+type FilePath = str | os.PathLike[str]
+
+#: What writes the formats that other programs expect behind these endings.
+_WRITERS = frozendict(
+    {
+        **dict.fromkeys((".nc", ".nc4", ".cdf", ".netcdf"), "loadings.to_netcdf"),
+        ".zarr": "loadings.to_zarr",
+        ".csv": "loadings.to_csv",
+        ".parquet": "loadings.to_parquet",
+        ".xlsx": "to_excel",
+    }
+)
+
+
+def refuse_foreign_ending(path: FilePath, writer: str) -> None:
+    """Raise if the name promises a format that `writer` does not write."""
+    ending = Path(path).suffix.lower()
+    if (proper := _WRITERS.get(ending, writer)) != writer:
+        raise ValueError(
+            f"{writer}() does not write {ending} files, so other programs could not open this one. "
+            f"Choose another ending, or use result.{proper}({str(path)!r})."
+        )
 
 
 @contextmanager
 def replacing(path: FilePath) -> Iterator[IO[bytes]]:
     """Yield a new file that takes the place of `path` once it is complete."""
     target = Path(path).expanduser().resolve()
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"Cannot write {str(path)!r}: its folder does not exist.")
-    if target.is_dir():
-        raise IsADirectoryError(f"Cannot write {str(path)!r}: it is a folder.")
+    _require_writable(target, f"Cannot write {str(path)!r}")
     draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         with draft.open("xb") as file:
@@ -30,3 +48,16 @@ def replacing(path: FilePath) -> Iterator[IO[bytes]]:
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _require_writable(target: Path, lead: str) -> None:
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"{lead}: its folder does not exist.")
+    if target.is_dir():
+        raise IsADirectoryError(f"{lead}: it is a folder.")
+    if not target.exists():
+        return
+    if not target.is_file():
+        raise OSError(f"{lead}: it is a pipe or a device, not a file.")
+    if not (os.access(target, os.W_OK) and target.stat().st_mode & 0o222):
+        raise PermissionError(f"{lead}: it is read-only.")

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from pca_accessor.blocks.arrays import Array, MaybeLazy, any_along
 from pca_accessor.fitting.model import Model
@@ -17,7 +18,7 @@ from pca_accessor.report.archive import write_archive
 from pca_accessor.report.display import Report
 from pca_accessor.report.excel import write_workbook
 from pca_accessor.report.files import FilePath
-from pca_accessor.results.kinds import Data, Of
+from pca_accessor.results.kinds import Of, Reasons
 from pca_accessor.results.records import RECORDS
 
 
@@ -28,7 +29,7 @@ def component_names(prefix: str, count: int, first: int = 1) -> pd.Index:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result(Of[Data], ABC):
+class Result[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](Of[Data], ABC):
     """A fitted model with labels. It never changes."""
 
     _layout: Layout
@@ -66,7 +67,7 @@ class Result(Of[Data], ABC):
         """Return the variance that each component explains."""
 
     @property
-    def excluded(self) -> "pd.Series[str]":
+    def excluded(self) -> Reasons:
         """The reason for each column or data variable that took no part."""
         p = self._model.mean.shape[-1]
         empty = ~any_along(~np.isnan(self._model.mean).reshape(-1, p), 0)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from pca_accessor.blocks.arrays import MaybeLazy
 from pca_accessor.fitting.batch import Batch
@@ -17,11 +18,11 @@ from pca_accessor.labels.layout import ROWS, find_labels, listing
 from pca_accessor.report.display import counted
 from pca_accessor.results import describe
 from pca_accessor.results.base import Result
-from pca_accessor.results.kinds import Data, column, table
+from pca_accessor.results.kinds import column, table
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ByGroup(Result[Data]):
+class ByGroup[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](Result[Data]):
     """Scores on the ungrouped rows, and tables by group."""
 
     _groups: Groups
@@ -72,8 +73,8 @@ class ByGroup(Result[Data]):
         Examples
         --------
         >>> notes = datasets.banknotes()
-        >>> result = notes.groupby("status", observed=True).pca.fit(2)
-        >>> result.transform(notes.tail().groupby("status", observed=True)).shape
+        >>> result = notes.groupby("status").pca.fit(2)
+        >>> result.transform(notes.tail().groupby("status")).shape
         (5, 2)
         """
         table, groups = match_groups(self._layout, new, self._model.ever_active)

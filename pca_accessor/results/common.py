@@ -5,8 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
-from pca_accessor.blocks.arrays import Array, diagonal, outer, reciprocal, transposed
+from pca_accessor.blocks.arrays import Array, diagonal, outer, reciprocal
 from pca_accessor.blocks.memory import require_memory
 from pca_accessor.fitting.batch import Batch
 from pca_accessor.fitting.common import CommonFit
@@ -16,7 +17,7 @@ from pca_accessor.report.display import Report
 from pca_accessor.results import describe
 from pca_accessor.results.base import component_names
 from pca_accessor.results.by_group import ByGroup
-from pca_accessor.results.kinds import Data, like_input, table
+from pca_accessor.results.kinds import like_input, table
 from pca_accessor.results.plotting_batches import CommonPlots
 from pca_accessor.stats.parameters import common_parameters
 from pca_accessor.stats.sampling import common_vector_variances
@@ -24,14 +25,16 @@ from pca_accessor.stats.tests import TestResult
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CommonPCAResult(ByGroup[Data], saved_as="CommonPCAResult"):
+class CommonPCAResult[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](
+    ByGroup[Data], saved_as="CommonPCAResult"
+):
     """Components "CPC1", "CPC2", ... that all groups share, each with its own variances.
 
     ``data.groupby(...).pca.fit_common`` returns it.
 
     Examples
     --------
-    >>> result = datasets.banknotes().groupby("status", observed=True).pca.fit_common(2)
+    >>> result = datasets.banknotes().groupby("status").pca.fit_common(2)
     >>> result.eigenvalues.round(2)
     component    CPC1  CPC2
     status
@@ -80,7 +83,7 @@ class CommonPCAResult(ByGroup[Data], saved_as="CommonPCAResult"):
         variables = self._layout.variable_index
         if not isinstance(self._layout, FrameLayout):
             variables = pd.Index(self._layout.variable_labels(np.arange(p)), name="variable")
-        matrices = (bases * variances[:, None]) @ transposed(bases)
+        matrices = (bases * variances[:, None]) @ bases.mT
         return self._layout.label(
             matrices, [self._groups.labels, variables, variables], "covariances"
         )

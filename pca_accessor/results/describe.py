@@ -39,7 +39,7 @@ def rows_fact(n_obs: int, n_rows: float, options: Options, why: str = "gaps") ->
     )
 
 
-def variable_facts(layout: Layout, model: Model, excluded: "pd.Series[str]") -> dict[str, str]:
+def variable_facts(layout: Layout, model: Model, excluded: pd.Series[str]) -> dict[str, str]:
     """Say how many variables took part, and which did not and why."""
     active = model.ever_active
     facts = {"Variables": f"{active.sum():,}"}

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from pca_accessor.blocks.arrays import Array, MaybeLazy, slices
 from pca_accessor.blocks.matrix import BLOCK_SIZE
@@ -19,13 +20,15 @@ from pca_accessor.linalg.directions import largest_angle
 from pca_accessor.report.display import Report
 from pca_accessor.results import describe
 from pca_accessor.results.by_group import ByGroup
-from pca_accessor.results.kinds import Data, like_input
+from pca_accessor.results.kinds import Reasons, like_input
 from pca_accessor.results.pca import PCAResult
 from pca_accessor.results.plotting_batches import GroupPlots
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GroupedPCAResult(ByGroup[Data], saved_as="GroupedPCAResult"):
+class GroupedPCAResult[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](
+    ByGroup[Data], saved_as="GroupedPCAResult"
+):
     """One PCA for each group, with signs that agree across groups.
 
     ``data.groupby(...).pca.fit`` returns it. ``result[label]`` is that group's
@@ -33,7 +36,7 @@ class GroupedPCAResult(ByGroup[Data], saved_as="GroupedPCAResult"):
 
     Examples
     --------
-    >>> species = datasets.penguins().groupby("species", observed=True)
+    >>> species = datasets.penguins().groupby("species")
     >>> result = species.pca.fit(1, standardize=True)
     >>> result.explained_variance_ratio.round(2)
     component   PC1
@@ -58,7 +61,7 @@ class GroupedPCAResult(ByGroup[Data], saved_as="GroupedPCAResult"):
         return self._layout.label(self._model.shown(self._model.vectors), axes, "loadings")
 
     @property
-    def excluded_groups(self) -> "pd.Series[str]":
+    def excluded_groups(self) -> Reasons:
         """The reason for each group that could not be fitted, and so has NaN."""
         lost, needed = ~self._batch.fitted, (self._options.count or 1) + 1
         otherwise = (
@@ -86,7 +89,7 @@ class GroupedPCAResult(ByGroup[Data], saved_as="GroupedPCAResult"):
 
         Examples
         --------
-        >>> result = datasets.banknotes().groupby("status", observed=True).pca.fit(1)
+        >>> result = datasets.banknotes().groupby("status").pca.fit(1)
         >>> float(result.angles().loc["genuine", "counterfeit"].round())
         23.0
         """

@@ -2,10 +2,11 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from pca_accessor.blocks.arrays import Array, reciprocal
 from pca_accessor.blocks.errors import warn
@@ -16,7 +17,7 @@ from pca_accessor.fitting.options import check_choice, check_count, check_fracti
 from pca_accessor.labels.layout import VARIABLES, locate_label
 from pca_accessor.linalg.spectrum import count_explaining
 from pca_accessor.results.hints import Namespace
-from pca_accessor.results.kinds import Data, Of
+from pca_accessor.results.kinds import Counts, Of
 from pca_accessor.stats import adequacy, retention, sampling, tests
 from pca_accessor.stats.resampling import basic_interval
 from pca_accessor.stats.tests import ASSUMPTION, TestResult
@@ -24,8 +25,8 @@ from pca_accessor.stats.tests import ASSUMPTION, TestResult
 if TYPE_CHECKING:
     from pca_accessor.results.pca import PCAResult
 
-Method: TypeAlias = Literal["normal", "bootstrap"]
-Seed: TypeAlias = int | np.random.Generator | None
+type Method = Literal["normal", "bootstrap"]
+type Seed = int | np.random.Generator | None
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class KMO:
     per_variable: Any
 
 
-class Inference(Namespace, Of[Data]):
+class Inference[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](Namespace, Of[Data]):
     """Tests, intervals and standard errors, from `PCAResult.inference`.
 
     ``method="normal"`` is large-sample theory for independent normal rows. It warns
@@ -64,7 +65,7 @@ class Inference(Namespace, Of[Data]):
     Assumes independent, normally distributed rows.
     """
 
-    def __init__(self, result: "PCAResult[Data]") -> None:
+    def __init__(self, result: PCAResult[Data]) -> None:
         self._fit, self._layout, self._names = (result._fit, result._layout, result._names)
         self._model, self._spectra = result._model, result._fit.spectra
         self._n = float(self._model.n_effective)
@@ -272,7 +273,7 @@ class Inference(Namespace, Of[Data]):
         columns = {"eigenvalue": values, "error": error, "separated": separated}
         return _assuming_normal(pd.DataFrame(columns, self._names.view()))
 
-    def suggest_components(self) -> "pd.Series[int]":
+    def suggest_components(self) -> Counts:
         """Return the number of components that each rule would keep, where it applies.
 
         Returns

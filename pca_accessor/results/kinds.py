@@ -1,15 +1,17 @@
 """Properties whose type follows the input's. At run time each is a plain `property`."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
+from typing import TYPE_CHECKING, Any, overload
 
 import pandas as pd
 import xarray as xr
 
-Data = TypeVar("Data", pd.DataFrame, xr.Dataset, xr.DataArray)
+# help() can show these aliases, though pandas cannot subscript a Series at run time.
+type Reasons = pd.Series[str]
+type Counts = pd.Series[int]
 
 
-class Of(Generic[Data]):
+class Of[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)]:
     """Something that was fitted on `Data`."""
 
 
@@ -21,7 +23,9 @@ if TYPE_CHECKING:
     class like_input(_Property):
         """The input's own type."""
 
-        def __get__(self, holder: Of[Data], owner: type) -> Data: ...
+        def __get__[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](
+            self, holder: Of[Data], owner: type
+        ) -> Data: ...
 
     class per_variable(_Property):
         """A Series for a frame, else the input's own type."""

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from pca_accessor.blocks.arrays import Array, MaybeLazy, reciprocal
 from pca_accessor.blocks.matrix import Block, Matrix
@@ -17,14 +18,14 @@ from pca_accessor.fitting.options import check_choice, check_fraction
 from pca_accessor.labels.layout import ROWS, VARIABLES, Table
 from pca_accessor.linalg.moments import ROUNDING
 from pca_accessor.results.hints import Namespace
-from pca_accessor.results.kinds import Data, Of, column, like_input, table
+from pca_accessor.results.kinds import Of, column, like_input, table
 from pca_accessor.stats.limits import shared_alpha, spe_limit, squared_distance_limit
 
 if TYPE_CHECKING:
     from pca_accessor.results.pca import PCAResult
 
 
-class Observations(Namespace, Of[Data]):
+class Observations[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](Namespace, Of[Data]):
     """Diagnostics for each row, from `PCAResult.observations` or `PCAResult.diagnose`.
 
     A row with gaps has NaN, and a missing outlier flag.
@@ -38,7 +39,7 @@ class Observations(Namespace, Of[Data]):
     ['t2', 't2_limit', 'spe', 'spe_limit', 'is_outlier']
     """
 
-    def __init__(self, result: "PCAResult[Data]", new: Table | None = None) -> None:
+    def __init__(self, result: PCAResult[Data], new: Table | None = None) -> None:
         # Holding the result keeps its scores safe from edits to `result.scores`.
         self._result: PCAResult[Data] = result
         self._fit, self._names, self._new = result._fit, result._names, new is not None

@@ -22,7 +22,7 @@ from pca_accessor.results import describe
 from pca_accessor.results.base import Result
 from pca_accessor.results.hints import hint
 from pca_accessor.results.inference import Inference
-from pca_accessor.results.kinds import Data, column, like_input, per_variable, table
+from pca_accessor.results.kinds import column, like_input, per_variable, table
 from pca_accessor.results.observations import Observations
 from pca_accessor.results.plotting import PCAPlots
 from pca_accessor.results.rotated import RotatedPCAResult, rotate
@@ -30,7 +30,7 @@ from pca_accessor.results.variables import Variables
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PCAResult(Result[Data], saved_as="PCAResult"):
+class PCAResult[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](Result[Data], saved_as="PCAResult"):
     """Principal components, with the labels of the data that they were fitted on.
 
     `pca_accessor.fit` and ``data.pca.fit`` return it. Tables are pandas objects for a

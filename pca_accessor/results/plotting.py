@@ -2,39 +2,40 @@
 
 from collections.abc import Hashable, Sequence
 from itertools import combinations
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import numpy as np
 import pandas as pd
+lazy import matplotlib.axes
+lazy import matplotlib.figure
 
 from pca_accessor.blocks.arrays import Array
 from pca_accessor.fitting.options import check_choice, is_count
 from pca_accessor.labels.layout import VARIABLES
 from pca_accessor.report.display import shorten
 from pca_accessor.results.hints import Namespace
+lazy from pca_accessor.report import plots
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
     from pca_accessor.results.base import Result
     from pca_accessor.results.pca import PCAResult
 
-Components: TypeAlias = Hashable | Sequence[Hashable] | None
-Kind: TypeAlias = Literal["bar", "line"] | None
+# Aliases, so that help() neither imports matplotlib nor needs it.
+type Axes = matplotlib.axes.Axes
+type Figure = matplotlib.figure.Figure
+type Components = Hashable | Sequence[Hashable] | None
+type Kind = Literal["bar", "line"] | None
 
 
 class Plots(Namespace):
     """What all plot namespaces share. matplotlib is imported on the first call."""
 
-    def __init__(self, result: "Result[Any]", ratio: Array, loading: str = "Loading") -> None:
+    def __init__(self, result: Result[Any], ratio: Array, loading: str = "Loading") -> None:
         self._result, self._ratio, self._loading = result, ratio, loading
         self._layout, self._names = result._layout, result._names
 
     @property
     def _draw(self) -> Any:
-        from pca_accessor.report import plots
-
         return plots
 
     def _title(self, j: int) -> str:
@@ -66,12 +67,12 @@ class Plots(Namespace):
         both[:, 1] *= pair[1] >= 0
         return both
 
-    def _colours(self, color: Any) -> "pd.Series[Any] | None":
+    def _colours(self, color: Any) -> pd.Series[Any] | None:
         return None if color is None else self._layout.row_values(color)
 
     def _scatter(
         self,
-        ax: "Axes",
+        ax: Axes,
         pair: tuple[int, int],
         colours: Any,
         ellipses: bool,
@@ -86,7 +87,7 @@ class Plots(Namespace):
         self._draw.canvas.zero_lines(ax, "xy" if pair[1] >= 0 else "x")
         self._draw.canvas.label_axes(ax, self._title(pair[0]), self._title(pair[1]) or "Row")
 
-    def _series(self, components: Components, ax: "Axes | None", rows: Any) -> "Axes":
+    def _series(self, components: Components, ax: Axes | None, rows: Any) -> Axes:
         chosen, draw = self._chosen(components, 3), self._draw
         own: Axes = draw.canvas.axes(ax, 1.3, 0.7)
         scores = np.asarray(self._result._scores[:, chosen])[rows]
@@ -96,7 +97,7 @@ class Plots(Namespace):
         self._note_unshown(own, components, chosen)
         return own
 
-    def _note_unshown(self, ax: "Axes", components: Components, chosen: list[int]) -> None:
+    def _note_unshown(self, ax: Axes, components: Components, chosen: list[int]) -> None:
         if components is None and len(chosen) < len(self._names):
             self._draw.canvas.footnote(
                 ax, f"first {len(chosen)} of {len(self._names):,} components"
@@ -109,7 +110,7 @@ class Plots(Namespace):
             self._layout.row_index if labels is True else pd.Index(self._layout.row_values(labels))
         )
 
-    def _maps(self, ax: "Axes | None", vectors: Sequence[Array], titles: Sequence[str]) -> Any:
+    def _maps(self, ax: Axes | None, vectors: Sequence[Array], titles: Sequence[str]) -> Any:
         """Draw a map of each vector in each field, or return None if there is no grid."""
         draw, maps = self._draw, []
         for vector, title in zip(vectors, titles, strict=True):
@@ -125,7 +126,7 @@ class Plots(Namespace):
 
     def _loadings(
         self,
-        ax: "Axes | None",
+        ax: Axes | None,
         loadings: Array,
         components: Components,
         kind: Kind,
@@ -183,7 +184,7 @@ class ComponentPlots(Plots):
 
     def __init__(
         self,
-        result: "Result[Any]",
+        result: Result[Any],
         ratio: Array,
         loadings: Array,
         correlations: Array,
@@ -192,7 +193,7 @@ class ComponentPlots(Plots):
         super().__init__(result, ratio, loading)
         self._vectors, self._correlations = loadings, result._model.shown(correlations)
 
-    def __call__(self, *, color: Any = None, ellipses: bool = False) -> "Figure":
+    def __call__(self, *, color: Any = None, ellipses: bool = False) -> Figure:
         """Draw an overview: pairs of the first three components' scores, and the scree."""
         pairs = list(combinations(self._chosen(None, 3), 2)) or [(0, -1)]
         whole, panels = self._draw.canvas.panels(None, len(pairs) + 1, 2, 0.78, 0.75)
@@ -202,7 +203,7 @@ class ComponentPlots(Plots):
         self.scree(ax=panels[-1])
         return cast("Figure", whole)
 
-    def scree(self, *, ax: "Axes | None" = None) -> "Axes":
+    def scree(self, *, ax: Axes | None = None) -> Axes:
         """Draw each kept component's share of the variance, and the cumulative share."""
         return self._scree(ax, None)
 
@@ -214,8 +215,8 @@ class ComponentPlots(Plots):
         color: Any = None,
         ellipses: bool = False,
         labels: Any = None,
-        ax: "Axes | None" = None,
-    ) -> "Axes":
+        ax: Axes | None = None,
+    ) -> Axes:
         """Draw the rows on two components. Each ellipse holds 95% of a normal group."""
         pair, colours = self._pair(x, y), self._colours(color)
         names = self._row_names(labels)
@@ -224,7 +225,7 @@ class ComponentPlots(Plots):
         return own
 
     def loadings(
-        self, components: Components = None, *, kind: Kind = None, ax: "Axes | None" = None
+        self, components: Components = None, *, kind: Kind = None, ax: Axes | None = None
     ) -> Any:
         """Draw loadings as maps for a grid, else as bars or, with ``kind="line"``, as lines."""
         return self._loadings(ax, self._vectors, components, kind)
@@ -237,8 +238,8 @@ class ComponentPlots(Plots):
         color: Any = None,
         ellipses: bool = False,
         labels: Any = None,
-        ax: "Axes | None" = None,
-    ) -> "Axes":
+        ax: Axes | None = None,
+    ) -> Axes:
         """Draw the scores, and the loadings as arrows of one common scale. Angles are true."""
         pair, colours, draw = self._pair(x, y), self._colours(color), self._draw
         names = self._row_names(labels)
@@ -256,8 +257,8 @@ class ComponentPlots(Plots):
         return own
 
     def correlation_circle(
-        self, x: Hashable = None, y: Hashable = None, *, ax: "Axes | None" = None
-    ) -> "Axes":
+        self, x: Hashable = None, y: Hashable = None, *, ax: Axes | None = None
+    ) -> Axes:
         """Draw each variable's correlations with two components, inside the unit circle."""
         pair, draw = self._pair(x, y), self._draw
         own: Axes = draw.canvas.axes(ax, 0.95, 1.1)
@@ -268,11 +269,11 @@ class ComponentPlots(Plots):
         draw.canvas.label_axes(own, *map(self._title, pair))
         return own
 
-    def series(self, components: Components = None, *, ax: "Axes | None" = None) -> "Axes":
+    def series(self, components: Components = None, *, ax: Axes | None = None) -> Axes:
         """Draw scores along the index. Rows with gaps leave gaps."""
         return self._series(components, ax, np.s_[:])
 
-    def _scree(self, ax: "Axes | None", bounds: Array | None) -> "Axes":
+    def _scree(self, ax: Axes | None, bounds: Array | None) -> Axes:
         own: Axes = self._draw.canvas.axes(ax, 0.9, 0.8)
         self._draw.lines.scree(
             own, self._ratio, bounds, float(self._result._model.total), self._names
@@ -290,12 +291,12 @@ class PCAPlots(ComponentPlots):
     'PC1 (68.8%)'
     """
 
-    def __init__(self, result: "PCAResult[Any]") -> None:
+    def __init__(self, result: PCAResult[Any]) -> None:
         model = result._model
         super().__init__(result, model.ratio, model.shown(model.vectors), model.correlations)
         self._pca = result
 
-    def scree(self, *, intervals: bool = False, ax: "Axes | None" = None) -> "Axes":
+    def scree(self, *, intervals: bool = False, ax: Axes | None = None) -> Axes:
         """Draw each kept component's share, the cumulative share, and optional 95% intervals."""
         if not intervals:
             return self._scree(ax, None)
@@ -307,7 +308,7 @@ class PCAPlots(ComponentPlots):
         alpha: float = 0.05,
         *,
         view: Literal["mahalanobis", "t2_spe"] | None = None,
-        ax: "Axes | None" = None,
+        ax: Axes | None = None,
     ) -> Any:
         """Draw Mahalanobis distances by row, and T2 against SPE, naming the extremes.
 

@@ -9,12 +9,9 @@ import pandas as pd
 
 from pca_accessor.blocks.arrays import Array
 from pca_accessor.report.display import shorten
-from pca_accessor.results.plotting import Components, Kind, Plots
+from pca_accessor.results.plotting import Axes, Components, Figure, Kind, Plots
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
     from pca_accessor.results.by_group import ByGroup
     from pca_accessor.results.common import CommonPCAResult
     from pca_accessor.results.rolling import RollingPCAResult
@@ -23,7 +20,7 @@ _MOST_LINES = 12
 
 
 class _ByGroupPlots(Plots, ABC):
-    def __init__(self, result: "ByGroup[Any]") -> None:
+    def __init__(self, result: ByGroup[Any]) -> None:
         super().__init__(result, result._model.pooled_ratio)
         self._groups, self._models = result._groups, result._model
         self._key = (
@@ -35,7 +32,7 @@ class _ByGroupPlots(Plots, ABC):
 
     @abstractmethod
     def loadings(
-        self, components: Components = None, *, kind: Kind = None, ax: "Axes | None" = None
+        self, components: Components = None, *, kind: Kind = None, ax: Axes | None = None
     ) -> Any:
         """Draw the loadings."""
 
@@ -46,8 +43,8 @@ class _ByGroupPlots(Plots, ABC):
         *,
         color: Any = None,
         ellipses: bool = True,
-        ax: "Axes | None" = None,
-    ) -> "Axes":
+        ax: Axes | None = None,
+    ) -> Axes:
         """Draw each group's scores about its own mean, with an ellipse that holds 95%."""
         pair, colours = self._pair(x, y), self._colours(color)
         if colours is None:
@@ -62,7 +59,7 @@ class _ByGroupPlots(Plots, ABC):
         self._scatter(own, pair, colours, ellipses)
         return own
 
-    def eigenvalues(self, components: Components = None, *, ax: "Axes | None" = None) -> "Axes":
+    def eigenvalues(self, components: Components = None, *, ax: Axes | None = None) -> Axes:
         """Draw the variance of each component in each group."""
         chosen = self._chosen(components, 8)
         own: Axes = self._draw.canvas.axes(ax, 1.1, 0.8)
@@ -71,7 +68,7 @@ class _ByGroupPlots(Plots, ABC):
         self._draw.canvas.label_axes(own, "", "Eigenvalue")
         return own
 
-    def _compare(self, ax: "Axes", index: pd.Index, values: Array, kind: Kind, key: bool) -> None:
+    def _compare(self, ax: Axes, index: pd.Index, values: Array, kind: Kind, key: bool) -> None:
         """Draw a row of `values` for each group, or for the largest of many."""
         labels = list(self._groups.labels[self._shown]) if key else []
         self._draw.profiles.profile(ax, index, values[self._shown].T, labels, kind, title=self._key)
@@ -80,7 +77,7 @@ class _ByGroupPlots(Plots, ABC):
                 ax, f"largest {len(self._shown)} of {len(self._fitted):,} groups"
             )
 
-    def __call__(self) -> "Figure":
+    def __call__(self) -> Figure:
         """Draw an overview: loadings, eigenvalues and scores."""
         canvas = self._draw.canvas
         whole: Figure = canvas.figure(1.7, 1.45)
@@ -98,7 +95,7 @@ class GroupPlots(_ByGroupPlots):
     """
 
     def loadings(
-        self, components: Components = None, *, kind: Kind = None, ax: "Axes | None" = None
+        self, components: Components = None, *, kind: Kind = None, ax: Axes | None = None
     ) -> Any:
         """Compare the groups' loadings: a panel for each component, or a map for each group."""
         chosen, draw = self._chosen(components, 2), self._draw
@@ -124,12 +121,12 @@ class CommonPlots(_ByGroupPlots):
     Arguments and return values are as in `ComponentPlots`.
     """
 
-    def __init__(self, result: "CommonPCAResult[Any]") -> None:
+    def __init__(self, result: CommonPCAResult[Any]) -> None:
         super().__init__(result)
         self._common = result
 
     def loadings(
-        self, components: Components = None, *, kind: Kind = None, ax: "Axes | None" = None
+        self, components: Components = None, *, kind: Kind = None, ax: Axes | None = None
     ) -> Any:
         """Draw the common loadings, with their standard errors after maximum likelihood."""
         first, common = self._models[0], self._common
@@ -144,11 +141,11 @@ class RollingPlots(Plots):
     the group to draw; the default is the first.
     """
 
-    def __init__(self, result: "RollingPCAResult[Any]") -> None:
+    def __init__(self, result: RollingPCAResult[Any]) -> None:
         super().__init__(result, result._model.pooled_ratio)
         self._rolling = result
 
-    def __call__(self, *, group: Hashable = None) -> "Figure":
+    def __call__(self, *, group: Hashable = None) -> Figure:
         """Draw an overview: explained variance, and the leading loadings, over time."""
         chosen = self._chosen(None, 3)
         whole, panels = self._draw.canvas.panels(None, len(chosen) + 1, 1, 1.35, 0.46, sharex=True)
@@ -158,8 +155,8 @@ class RollingPlots(Plots):
         return cast("Figure", whole)
 
     def explained_variance(
-        self, components: Components = None, *, group: Hashable = None, ax: "Axes | None" = None
-    ) -> "Axes":
+        self, components: Components = None, *, group: Hashable = None, ax: Axes | None = None
+    ) -> Axes:
         """Draw each component's share of the variance over time."""
         chosen, rows, draw = self._chosen(components, 6), self._rows(group), self._draw
         own: Axes = draw.canvas.axes(ax, 1.3, 0.7)
@@ -171,7 +168,7 @@ class RollingPlots(Plots):
         return own
 
     def loadings(
-        self, components: Components = None, *, group: Hashable = None, ax: "Axes | None" = None
+        self, components: Components = None, *, group: Hashable = None, ax: Axes | None = None
     ) -> Any:
         """Draw the loadings over time, in a panel for each component."""
         chosen = self._chosen(components, 3)
@@ -181,14 +178,14 @@ class RollingPlots(Plots):
         return whole
 
     def series(
-        self, components: Components = None, *, group: Hashable = None, ax: "Axes | None" = None
-    ) -> "Axes":
+        self, components: Components = None, *, group: Hashable = None, ax: Axes | None = None
+    ) -> Axes:
         """Draw the scores over time."""
         own = self._series(components, ax, self._rows(group))
         self._name_group(own, group)
         return own
 
-    def _loadings_over_time(self, panels: list["Axes"], chosen: list[int], group: Hashable) -> None:
+    def _loadings_over_time(self, panels: list[Axes], chosen: list[int], group: Hashable) -> None:
         models, fit, rows, draw = (
             self._result._model,
             self._rolling._fit,
@@ -218,6 +215,6 @@ class RollingPlots(Plots):
             else self._rolling._rows_of(panel[0] if group is None else group)
         )
 
-    def _name_group(self, ax: "Axes", group: Hashable) -> None:
+    def _name_group(self, ax: Axes, group: Hashable) -> None:
         if (panel := self._rolling._panel) is not None:
             self._draw.canvas.label_axes(ax, title=shorten(panel[0] if group is None else group))

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from pca_accessor.blocks.arrays import Array
 from pca_accessor.fitting.model import Model
@@ -15,13 +16,15 @@ from pca_accessor.labels.layout import ROWS, VARIABLES, Layout, locate_label
 from pca_accessor.report.display import Report, counted, shorten
 from pca_accessor.results import describe
 from pca_accessor.results.base import Result
-from pca_accessor.results.kinds import Data, column, like_input, table
+from pca_accessor.results.kinds import column, like_input, table
 from pca_accessor.results.pca import PCAResult
 from pca_accessor.results.plotting_batches import RollingPlots
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RollingPCAResult(Result[Data], saved_as="RollingPCAResult"):
+class RollingPCAResult[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](
+    Result[Data], saved_as="RollingPCAResult"
+):
     """A PCA for each window, on the input's rows. Each sign follows the window before.
 
     ``.pca.fit`` on `rolling`, `expanding` or `ewm` returns it. Tables have NaN where a
@@ -147,7 +150,7 @@ class RollingPCAResult(Result[Data], saved_as="RollingPCAResult"):
             extremes = dict.fromkeys(f"{size:,}" for size in (sizes.min(), sizes.max()))
             facts["Windows"] += f", on {' to '.join(extremes)} rows each"
             last = self._model[fit.own[fitted[-1]]]
-            at = f" at {shorten(self._layout.row_index[fitted[-1]])}"
+            at = f" at {shorten(self._layout.row_index[int(fitted[-1])])}"
             summary = describe.variance_table(last.values, last.ratio, self._names)
             loadings = last.shown(last.vectors)
             notes = describe.variable_notes(self._layout, last, fit.options)

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from pca_accessor.blocks.arrays import Array, MaybeLazy, times
 from pca_accessor.blocks.matrix import Block
@@ -19,7 +20,7 @@ from pca_accessor.linalg.rotation import promax, varimax
 from pca_accessor.report.display import Excerpt, Report
 from pca_accessor.results import describe
 from pca_accessor.results.base import Result, component_names
-from pca_accessor.results.kinds import Data, column, like_input, table
+from pca_accessor.results.kinds import column, like_input, table
 from pca_accessor.results.plotting import ComponentPlots
 
 #: With a rotation this ill-conditioned, two components correlate beyond 0.9999.
@@ -27,7 +28,9 @@ _DEGENERATE = 150
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RotatedPCAResult(Result[Data], saved_as="RotatedPCAResult"):
+class RotatedPCAResult[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](
+    Result[Data], saved_as="RotatedPCAResult"
+):
     """Rotated components "RC1", "RC2", ..., from `PCAResult.rotate`.
 
     Examples
@@ -179,7 +182,7 @@ def _times(weights: Array, block: Block) -> Array:
 
 
 def _correlations(rotation: Array) -> Array:
-    return np.linalg.inv(rotation.T @ rotation)
+    return np.asarray(np.linalg.inv(rotation.T @ rotation))
 
 
 def _variances(rotation: Array, values: Array) -> Array:

@@ -3,17 +3,19 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
+import xarray as xr
 
 from pca_accessor.blocks.arrays import Array
 from pca_accessor.labels.layout import VARIABLES
 from pca_accessor.results.hints import Namespace
-from pca_accessor.results.kinds import Data, Of, like_input, per_variable
+from pca_accessor.results.kinds import Of, like_input, per_variable
 
 if TYPE_CHECKING:
     from pca_accessor.results.pca import PCAResult
 
 
-class Variables(Namespace, Of[Data]):
+class Variables[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](Namespace, Of[Data]):
     """Tables of variables by components, from `PCAResult.variables`.
 
     Examples
@@ -27,7 +29,7 @@ class Variables(Namespace, Of[Data]):
     body_mass_g        0.91  0.07
     """
 
-    def __init__(self, result: "PCAResult[Data]") -> None:
+    def __init__(self, result: PCAResult[Data]) -> None:
         self._result: PCAResult[Data] = result
         self._model = result._model
 

@@ -2,7 +2,7 @@
 
 import math
 
-from scipy import special
+lazy from scipy import special
 
 from pca_accessor.blocks.arrays import Array
 

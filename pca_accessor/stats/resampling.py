@@ -1,7 +1,7 @@
 """Intervals from bootstrap resamples."""
 
 import numpy as np
-from scipy import special
+lazy from scipy import special
 
 from pca_accessor.blocks.arrays import Array
 

@@ -4,9 +4,9 @@ Variances are those of sqrt(m) times the estimate, with m = n - 1.
 """
 
 import numpy as np
-from scipy import special
+lazy from scipy import special
 
-from pca_accessor.blocks.arrays import Array, reciprocal, slices, transposed
+from pca_accessor.blocks.arrays import Array, reciprocal, slices
 
 #: Eigenvalues closer than this share of their size are taken as equal.
 _TIED = 1e-8
@@ -48,7 +48,7 @@ def covariance_proportion_variances(ratios: Array) -> Array:
 def fixed_total_proportion_variances(covariance: Array, total: float) -> Array:
     """Return D'VD where the trace is constant, so that only leading eigenvalues matter."""
     variances = covariance.cumsum(axis=0).cumsum(axis=1).diagonal() / total**2
-    return np.where(variances > 1e-14, variances, 0.0)
+    return np.asarray(np.where(variances > 1e-14, variances, 0.0))
 
 
 def undetermined(values: Array) -> Array:
@@ -65,7 +65,7 @@ def mixing_variances(values: Array, count: int) -> Array:
     relative = np.maximum(values, 0.0) / values[0]
     gaps = np.subtract.outer(relative, relative[:count])
     variances = np.outer(relative, relative[:count]) * reciprocal(gaps**2)
-    return np.where(undetermined(values)[:count], np.nan, variances)
+    return np.asarray(np.where(undetermined(values)[:count], np.nan, variances))
 
 
 def common_vector_variances(
@@ -83,7 +83,7 @@ def common_vector_variances(
         own = variances[:, [j]]
         information = dof[:, None] * (own / variances - 1) * (1 - variances / own)
         toward_common = information[:, :n_common].sum(axis=0)
-        toward_rest = ((turns * information[:, None, n_common:]) @ transposed(turns)).sum(0)
+        toward_rest = ((turns * information[:, None, n_common:]) @ turns.mT).sum(0)
         amounts, axes = np.linalg.eigh(toward_rest)
         amounts = np.concatenate([np.delete(toward_common, j), amounts])
         if (amounts > dof.sum() * _TIED**2).all():

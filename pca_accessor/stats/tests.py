@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import special
+lazy from scipy import special
 
 from pca_accessor.blocks.arrays import Array
 
@@ -32,7 +32,7 @@ class TestResult:
     pvalue: float
 
     @classmethod
-    def chi_square(cls, null_hypothesis: str, statistic: float, df: int) -> "TestResult":
+    def chi_square(cls, null_hypothesis: str, statistic: float, df: int) -> TestResult:
         """Refer `statistic` to the chi-square distribution."""
         pvalue = float(chi_square_pvalue(statistic, df))
         return cls(null_hypothesis, float(statistic), int(df), pvalue)

@@ -50,7 +50,7 @@ def scree(ax: Axes, ratio: Array, bounds: Array | None, total: float, names: pd.
                 1,
                 *(
                     t
-                    for t in MaxNLocator(6, integer=True).tick_values(1, at[-1])
+                    for t in MaxNLocator(6, integer=True).tick_values(1, len(at))
                     if 2 < t <= at[-1]
                 ),
             ]

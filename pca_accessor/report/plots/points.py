@@ -24,7 +24,7 @@ _RADIUS = float(np.sqrt(-2 * np.log(0.05)))
 
 
 def scatter(
-    ax: Axes, xy: Array, colour: "pd.Series[Any] | None", ellipses: bool = False, key: bool = True
+    ax: Axes, xy: Array, colour: pd.Series[Any] | None, ellipses: bool = False, key: bool = True
 ) -> None:
     """Draw points, coloured by groups or by numbers, with a legend or colour bar."""
     complete = np.flatnonzero(~np.isnan(xy).any(axis=1))
@@ -67,7 +67,7 @@ def name_outermost(ax: Axes, xy: Array, names: pd.Index | None) -> None:
 def _outermost(points: Array, count: int) -> Array:
     reach = np.square((points - points.mean(axis=0)) / (points.std(axis=0) + 1e-300)).sum(axis=1)
     farthest = np.argpartition(-reach, min(count, len(reach) - 1))[:count]
-    return farthest[np.argsort(-reach[farthest])]
+    return np.asarray(farthest[np.argsort(-reach[farthest])])
 
 
 def marker_style(count: int) -> dict[str, Any]:
@@ -131,13 +131,13 @@ class _Rest(str):
     __slots__ = ()
 
 
-def _is_grouping(colour: "pd.Series[Any]", ellipses: bool) -> bool:
+def _is_grouping(colour: pd.Series[Any], ellipses: bool) -> bool:
     kind = colour.dtype.kind
     few = kind in "iu" or (ellipses and kind == "f")
     return kind not in "iufM" or (few and colour.nunique() <= _MOST_GROUPS)
 
 
-def _groups(colour: "pd.Series[Any]") -> tuple[Array, list[Hashable]]:
+def _groups(colour: pd.Series[Any]) -> tuple[Array, list[Hashable]]:
     """Code the largest groups. The others, and the rows in none, share a last code."""
     categories = pd.Categorical(colour).remove_unused_categories()
     codes = categories.codes.astype(int)
@@ -153,7 +153,7 @@ def _groups(colour: "pd.Series[Any]") -> tuple[Array, list[Hashable]]:
 
 
 def _by_number(
-    ax: Axes, xy: Array, colour: "pd.Series[Any]", style: dict[str, Any], key: bool
+    ax: Axes, xy: Array, colour: pd.Series[Any], style: dict[str, Any], key: bool
 ) -> None:
     if colour.dtype.kind == "M":
         values = dates.date2num(colour.dt.tz_localize(None).to_numpy())
