@@ -170,11 +170,6 @@ def test_groups_and_windows_say_when_one_variable_dominates(penguins):
         assert "alone holds" not in notes(fit(2, standardize=True))
 
 
-def test_an_identifier_is_pointed_out(banknotes):
-    assert "id counts the rows" in notes(banknotes.assign(id=range(1001, 1201)).pca.fit(2, ddof=0))
-    assert "counts the rows" not in notes(banknotes.iloc[:, 1:].rank(method="first").pca.fit(2))
-
-
 def test_a_tie_with_a_discarded_component_is_pointed_out():
     data = pd.DataFrame(np.vstack([np.eye(3), -np.eye(3)]) * [2, 1, 1])
     assert "PC2 are not unique" in notes(data.pca.fit(2))

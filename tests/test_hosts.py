@@ -14,18 +14,12 @@ def frame():
     return pd.DataFrame({"key": [2, 1, 2, np.nan], "a": 1.0, "n": 1, "day": days}, list("wxyz"))
 
 
-def test_blocks_locate_each_column_without_a_copy(frame):
-    arrays, which, where = hosts.frame_blocks(frame)
-    for position, name in enumerate(["key", "a", "n"]):
-        assert np.shares_memory(arrays[which[position]][where[position]], frame[name].to_numpy())
-
-
 def test_groups_give_codes_labels_and_the_selection(frame):
     _, columns, codes, labels = hosts.pandas_groups(frame.groupby("key"))
-    assert columns == ["a", "n", "day"]
+    assert columns.tolist() == [1, 2, 3]
     assert codes.tolist() == [1, 0, 1, -1]
     assert (labels.name, labels.tolist()) == ("key", [1, 2])
-    assert hosts.pandas_groups(frame.groupby("key")[["n"]])[1] == ["n"]
+    assert hosts.pandas_groups(frame.groupby("key")[["n"]])[1].tolist() == [2]
 
 
 def test_a_lone_grouper_is_unsorted_again(frame):
@@ -40,7 +34,7 @@ def test_window_bounds_are_pandas_own(frame):
     window = frame.sort_values("day").rolling("10D", on="day", closed="left")[["a"]]
     found = hosts.pandas_windows(window)
     assert (found.stops - found.starts).tolist() == window.sum().a.fillna(0).tolist()
-    assert (found.columns, found.min_periods) == (["a"], 1)
+    assert (list(found.frame.columns[found.columns]), found.min_periods) == (["a"], 1)
 
 
 def test_panels_and_decay(frame):
@@ -52,13 +46,6 @@ def test_panels_and_decay(frame):
     )
     found = hosts.pandas_windows(frame.ewm(halflife="2D", times=frame.day.sort_values()))
     assert (found.com, found.times[1]) == (1, 2)
-
-
-def test_xarray_objects_from_parts():
-    data = xr.DataArray(np.zeros(2), {"t": [3, 4], "key": ("t", [5, 6])}, "t", name="v")
-    parts = dict(data.coords.variables), dict(data.xindexes)
-    xr.testing.assert_identical(hosts.data_array(data.variable, *parts, "v"), data)
-    xr.testing.assert_identical(hosts.coordinates_only(*parts), data.coords.to_dataset())
 
 
 def test_xarray_groups_and_windows():

@@ -191,7 +191,7 @@ def test_a_dimension_or_variable_named_component(rng):
 
 
 def test_the_sample_dimension_must_be_clear(rng):
-    data = field(rng).rename(time="step")
+    data = field(rng).drop_vars("time").rename(time="step")
     for dim in (None, "time", []):
         with pytest.raises(ValueError, match="'step', 'lat', 'lon'"):
             data.pca.fit(dim=dim)

@@ -1,57 +1,97 @@
 """Finding values that no fit can use."""
 
 from collections.abc import Callable
-from operator import iadd
+from fractions import Fraction
+from numbers import Integral
+from operator import or_
+from typing import Any
 
 import numpy as np
 
 from pca_accessor.blocks.arrays import Array
-from pca_accessor.blocks.matrix import Block, InMemory, Matrix, Panel
+from pca_accessor.blocks.errors import UNWRITTEN, UnusableValueError
+from pca_accessor.blocks.matrix import Block, Matrix, Panel
 
-_LONG = (np.dtype(np.int64), np.dtype(np.uint64))
-
-
-def first_infinite(matrix: Matrix) -> tuple[int, int] | None:
-    """Return the row and column of an infinite value, if there is one."""
-    return matrix.fold(matrix.best_axis, _infinite_in, lambda a, b: a or b)
+#: A score of this size may come from a fill value.
+SUSPICIOUS = 1e15
 
 
-def _infinite_in(block: Block) -> tuple[int, int] | None:
-    for row, column in np.argwhere(np.isinf(block.peek()))[:1].tolist():
-        return block.rows.start + row, block.columns.start + column
+def is_unwritten(values: Array) -> Array:
+    """Mark netCDF's default fill value, also as text with six digits gives it."""
+    return np.asarray(np.abs(values - UNWRITTEN) <= 1e-6 * UNWRITTEN)
+
+
+def _is_unusable(values: Array) -> Array:
+    return np.asarray(np.isinf(values) | is_unwritten(values))
+
+
+def refuse_unusable(values: Array, scores: Array | None = None) -> None:
+    """Raise for an infinity, or for netCDF's fill value in a row whose score shows it."""
+    if scores is None:
+        scores = np.fmax.reduce(values, axis=1, initial=0.0)
+    if np.isinf(values).any() or is_unwritten(values[np.abs(scores) >= SUSPICIOUS]).any():
+        raise UnusableValueError
+
+
+def refuse_unwritten(data: Callable[[], Matrix], sizes: Array) -> None:
+    """Search for netCDF's fill value, if some mean or deviation is of the size that it leaves."""
+    if ((sizes > 1e-9 * UNWRITTEN) & (sizes < 2 * UNWRITTEN)).any():
+        matrix = data()
+        if matrix.fold(matrix.best_axis, _holds_unwritten, or_):
+            raise UnusableValueError
+
+
+def _holds_unwritten(block: Block) -> bool:
+    return bool(is_unwritten(block.peek()).any())
+
+
+def first_unusable(matrix: Matrix) -> tuple[int, int, float] | None:
+    """Return the row, column and value of an entry that no fit can use, if there is one."""
+    return matrix.fold(matrix.best_axis, _unusable_in, lambda a, b: a or b)
+
+
+def _unusable_in(block: Block) -> tuple[int, int, float] | None:
+    values = block.peek()
+    for row, column in np.argwhere(_is_unusable(values))[:1].tolist():
+        return block.rows.start + row, block.columns.start + column, values[row, column]
     return None
 
 
-def check_integers[P: Panel](values: P, name: Callable[[int], object]) -> P:
-    """Refuse columns of integers whose spread float64 would round away."""
-    if not isinstance(values, np.ndarray) or values.dtype not in _LONG or not values.size:
+def outgrows_float64(dtype: np.dtype[Any]) -> bool:
+    """Tell whether a type of number has more digits than float64."""
+    return dtype.itemsize >= 8 and dtype != np.float64
+
+
+def check_digits[P: Panel](values: P, name: Callable[[int], object]) -> P:
+    """Refuse columns of long integers or long doubles whose spread float64 would round away."""
+    if not isinstance(values, np.ndarray) or not outgrows_float64(values.dtype) or not values.size:
         return values
-    # Where the spread is small, the first row tells the size of all.
-    sizes = np.abs(values[0].astype(float))
-    for column in np.flatnonzero(sizes > 2.0**40).tolist():
-        check_spread(int(values[:, column].min()), int(values[:, column].max()), name(column))
+    # Where the spread of integers is small, the first row tells the size of all.
+    doubtful = (values.dtype.kind == "f") | (np.abs(values[0].astype(np.longdouble)) > 2.0**40)
+    for column in np.flatnonzero(doubtful).tolist():
+        own = values[:, column]
+        check_spread(np.fmin.reduce(own), np.fmax.reduce(own), name(column))
     return values
 
 
-def check_spread(lowest: int, highest: int, name: object) -> None:
-    """Refuse a range of integers that float64 would round away, or cannot hold."""
+def check_spread(lowest: Any, highest: Any, name: object) -> None:
+    """Refuse a range of exact numbers that float64 would round away, or cannot hold."""
+    kind = "integers" if isinstance(highest, Integral) else "numbers"
+    try:
+        lowest, highest = _exactly(lowest), _exactly(highest)
+    except ValueError, OverflowError:  # Gaps and infinities have their own checks.
+        return
     size = max(abs(lowest), abs(highest))
     if 0 < (highest - lowest) * (10**8 if size > 2**53 else 10**12) < size or size > 2**1000:
         raise ValueError(
-            f"The integers in {name!r} are so large that float64 cannot tell them apart. "
+            f"The {kind} in {name!r} are so large that float64 cannot tell them apart. "
             "Subtract their minimum first, or change their units."
         )
 
 
-def ends_in_totals(matrix: InMemory, mean: Array, deviation: Array) -> bool:
-    """Tell whether the last row sums the others in two columns, and averages them in the rest."""
-    varying = deviation > 0
-    last = matrix.read(slice(-1, None))[0, varying]
-    distance = np.abs(last - mean[varying]) / deviation[varying]
-    totals = matrix.fold(0, lambda block: np.nansum(block.peek(), axis=0), iadd)[varying]
-    # Totals are often rounded for display.
-    summed = np.isclose(totals - last, last, rtol=1e-4, atol=0)
-    if not summed.all():
-        # A total of many rows stands far out. In sparse counts, a sum of few is mere chance.
-        summed &= distance > (0.7 * matrix.shape[0]) ** 0.5
-    return bool(last.any() and summed.sum() > 1 and (summed | (distance < 0.5)).all())
+def _exactly(number: Any) -> Fraction:
+    return (
+        Fraction(int(number))
+        if isinstance(number, Integral | np.bool_)
+        else Fraction(*number.as_integer_ratio())
+    )

@@ -6,6 +6,9 @@ import warnings
 import numpy as np
 from numpy.typing import ArrayLike
 
+#: What netCDF gives for a float that was never written.
+UNWRITTEN = 9.969209968386869e36
+
 
 class DataError(ValueError):
     """A fault in some variables, whose names replace ``{variables}`` in the message."""
@@ -38,17 +41,34 @@ class GroupError(ValueError):
         self.groups = np.asarray(groups)
 
 
-class InfiniteValueError(ValueError):
-    """An infinity was met. Finding its place is left to whoever reports it."""
+class UnusableValueError(ValueError):
+    """An infinity or a fill value was met. Finding its place is left to whoever reports it."""
 
-    def __init__(self, place: str = "The data") -> None:
-        super().__init__(place)
+    def __init__(self, place: str = "The data", value: float | None = None) -> None:
+        super().__init__(place, value)
 
     def __str__(self) -> str:
-        return (
-            f"{self.args[0]} holds an infinite value. Correct it, or make it a gap "
-            "with data.where(abs(data) != np.inf)."
+        place, value = self.args
+        infinite, unwritten = (
+            "an infinite value",
+            f"netCDF's fill value {UNWRITTEN:g}, which marks unwritten data",
         )
+        what = (
+            f"{infinite} or {unwritten}"
+            if value is None
+            else infinite
+            if np.isinf(value)
+            else unwritten
+        )
+        bound = "!= np.inf" if what == infinite else "< 1e36"
+        return (
+            f"{place} holds {what}. Correct it, or make it a gap with "
+            f"data.where(abs(data) {bound})."
+        )
+
+
+class CountError(ValueError):
+    """More components were asked for than the data has."""
 
 
 class TooLargeError(MemoryError, ValueError):

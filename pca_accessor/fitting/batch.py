@@ -1,6 +1,5 @@
 """A model for each group or window, under which its rows are scored."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,7 +14,7 @@ from pca_accessor.blocks.arrays import (
     take_rows,
     times,
 )
-from pca_accessor.blocks.errors import InfiniteValueError
+from pca_accessor.blocks.checks import SUSPICIOUS, refuse_unusable
 from pca_accessor.blocks.matrix import BLOCK_SIZE, Block, InMemory, Matrix
 from pca_accessor.blocks.memory import require_memory
 from pca_accessor.fitting.impute import Imputer
@@ -99,9 +98,9 @@ class Batch:
             for span in slices(n, BLOCK_SIZE // (4 * size)):
                 own = np.ascontiguousarray(values[span])[:, None]
                 out[span] = apply(codes[span], own, own)[:, 0]
-        # An infinity spoils its whole row, so clean data is never searched.
-        if not math.isfinite(out[:, 0].sum()) and np.isinf(values).any():
-            raise InfiniteValueError
+        # An infinity or a fill value spoils its whole row, so clean data is never searched.
+        if not abs(out[:, 0].sum()) < SUSPICIOUS:
+            refuse_unusable(values, out[:, 0])
         out[codes < 0] = np.nan
         return out
 

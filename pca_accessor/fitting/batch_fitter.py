@@ -78,7 +78,7 @@ class BatchFitter:
         """Fit members from their moments. `again_in` can stand in for `remeasure`."""
         options, models = self.options, self.out.models
         assert moments.covariance is not None
-        check_range(moments)
+        check_range(moments, lambda: self.sets.matrix)
         active, multiplier = scaling(moments.variance, moments.present, options)
         models.n_obs[self.slots[members]] = moments.n_obs
         usable = (moments.n_obs > (options.count or 1)) & (moments.divisor > 0)

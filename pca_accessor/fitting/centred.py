@@ -37,7 +37,15 @@ class Centred:
         """Whether products can use the rows as they are, and be centred afterwards."""
         offset = np.abs(self._centre * self.multiplier).max()
         small = offset <= 0.1 * SMALL_OFFSET * np.sqrt(self.variances.mean())
-        return bool(small and not self.moments.gaps[self.moments.present].any())
+        return bool(
+            small and not (self._uncounted_gaps or self.moments.gaps[self.moments.present].any())
+        )
+
+    @cached_property
+    def _uncounted_gaps(self) -> bool:
+        """Whether rows of weight zero may hold gaps, which `moments` does not count."""
+        weights = self.matrix.weights
+        return weights is not None and not (isinstance(weights, np.ndarray) and weights.all())
 
     @cached_property
     def _plain(self) -> bool:
@@ -54,7 +62,7 @@ class Centred:
     def read(self, block: Block) -> Array:
         """Return a block, centred, with zeros for its gaps."""
         values = block.read(minus=self._centre[block.columns])
-        if self.moments.gaps[block.columns].any():
+        if self._uncounted_gaps or self.moments.gaps[block.columns].any():
             keep_only(values, ~np.isnan(values))
         return values
 

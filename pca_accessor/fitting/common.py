@@ -71,7 +71,7 @@ class _Groups:
                 "or the variables that they lack.",
                 np.flatnonzero(small),
             )
-        check_range(moments)
+        check_range(moments, lambda: sets.matrix)
         n = moments.n_effective
         self.dof = n - 1
         if (n <= options.ddof).any():

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pca_accessor.blocks.arrays import Array, keep_only, reciprocal, times
-from pca_accessor.blocks.errors import InfiniteValueError
+from pca_accessor.blocks.checks import refuse_unusable
 from pca_accessor.blocks.matrix import Block
 from pca_accessor.fitting.model import Model
 
@@ -82,8 +82,7 @@ def t2_contributions(model: Model, block: Block) -> Array:
 def residuals(model: Model, scores: Array | None, fitted: bool, block: Block) -> Array:
     """Return each row less its reconstruction, in the data's units."""
     values = block.read(minus=model.mean)
-    if np.isinf(values).any():
-        raise InfiniteValueError
+    refuse_unusable(values)
     if fitted:
         # Edits to what sat out go unnoticed, but it is known to have been constant.
         values[:, ~model.active] = 0 * model.mean[~model.active]

@@ -7,7 +7,8 @@ from operator import iadd
 import numpy as np
 
 from pca_accessor.blocks.arrays import Array, Rows, keep_only, outer, reciprocal, slices
-from pca_accessor.blocks.errors import InfiniteValueError, TooLittleDataError
+from pca_accessor.blocks.checks import refuse_unusable
+from pca_accessor.blocks.errors import TooLittleDataError
 from pca_accessor.blocks.matrix import BLOCK_SIZE, Block, InMemory, Matrix
 from pca_accessor.fitting.model import Fit, Model
 from pca_accessor.fitting.options import Options
@@ -36,8 +37,7 @@ class Imputer:
         model, k = self.model, self.model.count
         values = block.read(minus=model.centre)
         values[:, ~model.active] = 0.0
-        if np.isinf(values).any():
-            raise InfiniteValueError
+        refuse_unusable(values)
         missing = np.isnan(values)
         keep_only(values, ~missing)
         scores: Array = values @ model.projection
@@ -131,8 +131,7 @@ def _column_means(matrix: InMemory) -> tuple[Array, Array]:
 
     def tally(block: Block) -> Array:
         values = block.read()
-        if np.isinf(values).any():
-            raise InfiniteValueError
+        refuse_unusable(values)
         seen = ~np.isnan(values)
         weights = seen.any(axis=1) * (1.0 if block.weights is None else block.weights)
         return np.stack([weights @ np.nan_to_num(values), weights @ seen, weights @ ~seen])

@@ -1,5 +1,6 @@
 """The route for a few components when rows and variables are both many."""
 
+import zlib
 from functools import partial
 
 import numpy as np
@@ -44,8 +45,12 @@ def solve_iteratively(data: Centred, count: int, options: Options, passes: int) 
     axis = data.matrix.best_axis
     size = n if axis else p
     max_basis = min(size // 2, min(max(n * p // 24, 2**18), 2**25) // size, 24 * block_size(count))
+    # A direction can be orthogonal to a fixed start, but hardly to one that it has a part in.
+    seed = zlib.crc32(np.frexp(data.moments.variance)[0].astype(np.float32).tobytes())
     with own_threads():
-        found = leading_eigenpairs(partial(data.square_times, axis), size, count, passes, max_basis)
+        found = leading_eigenpairs(
+            partial(data.square_times, axis), size, count, passes, max_basis, seed
+        )
         if found is None:
             return None
         values, vectors = found[0], found[1].T

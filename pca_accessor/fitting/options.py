@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from pca_accessor.blocks.arrays import Array
+from pca_accessor.blocks.errors import CountError
 
 type Missing = Literal["listwise", "pairwise", "impute"]
 
@@ -62,7 +63,7 @@ class Options:
         if self.n_components is None or self.share is not None:
             return most
         if count is None or (count > most and not self.at_most):
-            raise ValueError(
+            raise CountError(
                 f"n_components={self.n_components!r} must be a count from 1 to {most}, "
                 "a fraction between 0 and 1, or None for all. There are no more "
                 "components than variables, or than usable rows less one."

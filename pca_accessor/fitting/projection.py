@@ -8,7 +8,8 @@ from operator import iadd
 import numpy as np
 
 from pca_accessor.blocks.arrays import EPSILON, Array, MaybeLazy, keep_only, reciprocal
-from pca_accessor.blocks.errors import InfiniteValueError
+from pca_accessor.blocks.checks import SUSPICIOUS, refuse_unusable
+from pca_accessor.blocks.errors import UnusableValueError
 from pca_accessor.blocks.matrix import Block, InMemory, Matrix
 from pca_accessor.fitting.model import Model
 from pca_accessor.fitting.source import Source, Witness, arbitrary, checksum_units
@@ -110,7 +111,9 @@ class Projector:
             keep_only(values, scale > 0)
         products = factors @ values.T
         products[-1] -= factors[-1] @ centre
-        if not math.isfinite(products[-1].sum()):
+        if not abs(products[-1].sum()) < SUSPICIOUS:
+            if (wild := np.abs(products[-1]) >= SUSPICIOUS).any():
+                refuse_unusable(block.peek()[wild][:, scale > 0])
             gappy = ~np.isfinite(products[-1])
             few = 8 * np.count_nonzero(gappy) < len(gappy)
             at = gappy.nonzero()[0] if few else slice(None)
@@ -120,7 +123,7 @@ class Projector:
             keep_only(rows, rows == rows)
             products[-1, at] = sums = rows @ factors[-1]
             if not math.isfinite(sums.sum()) and np.isinf(rows).any():
-                raise InfiniteValueError
+                raise UnusableValueError
         return products, (factors[:-1] @ centre)[:, None]
 
 

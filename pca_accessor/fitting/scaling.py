@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from pca_accessor.blocks.arrays import ALL, Array, Rows, reciprocal, runs
+from pca_accessor.blocks.checks import refuse_unwritten
 from pca_accessor.blocks.errors import DataError
 from pca_accessor.blocks.matrix import Block, Matrix
 from pca_accessor.fitting.options import Options
@@ -50,9 +51,10 @@ def scaling(
     return active, multiplier
 
 
-def check_range(moments: Moments) -> None:
-    """Raise if some variance has overflowed or underflowed."""
+def check_range(moments: Moments, data: Callable[[], Matrix]) -> None:
+    """Raise if some variance has overflowed or underflowed, or comes from a fill value."""
     variance = moments.variance
+    refuse_unwritten(data, np.abs(moments.mean) + np.sqrt(variance))
     fine = (variance < _LARGEST_VARIANCE) & (variance > 1 / _LARGEST_VARIANCE)
     if not fine.all():
         _refuse(

@@ -63,7 +63,7 @@ def fit_once(matrix: Matrix, options: Options, vectors: bool = True) -> Fit:
 
 def fit_moments(moments: Moments, options: Options, data: Callable[[], Matrix]) -> Fit:
     """Fit from a covariance matrix. `data` is called only for a second pass."""
-    active, multiplier, count = _prepare(moments, options)
+    active, multiplier, count = _prepare(moments, options, data)
     rescan = rescan_of(data, moments, options)
     solve = partial(solve_batch, moments[None], active[None], multiplier[None])
     if (share := options.share) is None:
@@ -91,23 +91,25 @@ def _fit_by_shape(matrix: Matrix, options: Options, vectors: bool) -> Fit:
             used, moments, _ = survey(matrix, options, with_gram=False)
         else:
             used, moments = matrix, sum_rows(matrix, DiagonalSums).moments(options.ddof)
-        active, multiplier, count = _prepare(moments, options)
+        active, multiplier, count = _prepare(moments, options, lambda: matrix)
         data = Centred(used, moments, active, multiplier)
         if fit := solve_iteratively(data, count, options, passes):
             return fit
     if not is_wide(matrix.shape, options):
         return fit_moments(measure(matrix, options), options, lambda: matrix)
     used, moments, gram = survey(matrix, options, with_gram=True)
-    active, multiplier, count = _prepare(moments, options)
+    active, multiplier, count = _prepare(moments, options, lambda: matrix)
     data = Centred(used, moments, active, multiplier)
     return solve_wide(data, gram, count, options, vectors)
 
 
-def _prepare(moments: Moments, options: Options) -> tuple[Array, Array, int]:
+def _prepare(
+    moments: Moments, options: Options, data: Callable[[], Matrix]
+) -> tuple[Array, Array, int]:
     """Check the moments; return active variables, multipliers and the count to fit."""
     try:
         check_rows(moments, options)
-        check_range(moments)
+        check_range(moments, data)
         active, multiplier = scaling(moments.variance, moments.present, options)
         if moments.patchy and moments.covariance is not None:
             check_pairs(moments.covariance)

@@ -1,15 +1,16 @@
 """One pass over the rows of a matrix, and what can be wrong with its outcome."""
 
 from functools import partial
+from operator import iadd
 
 import numpy as np
 
-from pca_accessor.blocks.arrays import Array, scattered
+from pca_accessor.blocks.arrays import Array, reciprocal, scattered
 from pca_accessor.blocks.errors import TooLittleDataError
 from pca_accessor.blocks.matrix import Block, InMemory, Matrix
 from pca_accessor.fitting.options import Options
-from pca_accessor.linalg.moments import Moments
-from pca_accessor.linalg.pairwise import CorrelationSums, PairSums
+from pca_accessor.linalg.moments import MAX_DRIFT, ROUNDING, Moments
+from pca_accessor.linalg.pairwise import CorrelationSums, PairSums, sums_with_partners
 from pca_accessor.linalg.sums import DiagonalSums, Sums
 
 _SAMPLE_ROWS = 128
@@ -49,6 +50,35 @@ def _sum_chunk(kind: type[Sums], chunk: InMemory) -> Sums:
             break
         sums = sum_rows(chunk, kind, sums.centre)
     return sums
+
+
+def recorrelate(matrix: Matrix, sums: Sums, moments: Moments) -> None:
+    """Correct, in place, the pairwise correlations that lost digits to their shared origins.
+
+    Each variable that lies far from its origin beside some partner takes passes of its own.
+    """
+    assert moments.covariance is not None
+    means = sums.origin[:, None] + sums.first * reciprocal(sums.weight)
+    deviations = np.sqrt(moments.variance)
+    for column in np.flatnonzero(moments.drift > MAX_DRIFT).tolist():
+        origins = np.stack([means[column], means[:, column]])
+        for _ in range(_MOST_RETRIES):
+            found: Array = matrix.fold(0, partial(_sum_partners, column, origins), iadd)
+            shifts = found[0, 1:] * reciprocal(found[0, 0])
+            scatter = found[1:, 1:] - shifts[:, None] * found[0, 1:]
+            squares, origins = scatter.diagonal().T, origins + shifts
+            noise = found[0, 0] * (ROUNDING * origins) ** 2
+            if (shifts * found[0, 1:] <= MAX_DRIFT * np.abs(squares) + noise).all():
+                break
+        spreads = np.sqrt(np.where(squares > noise, squares, np.nan))
+        covariances = scatter[0, 1] / spreads[0] / spreads[1] * deviations[column] * deviations
+        covariances[deviations == 0] = 0.0
+        moments.covariance[column] = moments.covariance[:, column] = covariances
+        moments.drift[column] = 0.0
+
+
+def _sum_partners(column: int, origins: Array, block: Block) -> Array:
+    return sums_with_partners(block.peek(), block.weights, column, origins)
 
 
 def check_rows(moments: Moments, options: Options) -> None:

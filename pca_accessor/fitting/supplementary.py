@@ -6,14 +6,14 @@ from functools import partial
 import numpy as np
 
 from pca_accessor.blocks.arrays import Array, keep_only, reciprocal
-from pca_accessor.blocks.errors import InfiniteValueError
+from pca_accessor.blocks.checks import refuse_unusable
 from pca_accessor.blocks.matrix import Block, Matrix
 from pca_accessor.linalg.moments import ROUNDING
 
 
 def correlations(matrix: Matrix, scores: Array, unit: Array, weights: Array) -> Array:
     """Correlate each column with each score, over the rows it has. `unit` standardizes those."""
-    highest, lowest = _by_column(matrix, partial(_extremes, weights), np.fmax)
+    highest, lowest = column_extremes(matrix, weights)
     centre, spread = highest / 2 - lowest / 2, highest / 2 + lowest / 2
     scale = reciprocal(spread * (spread > ROUNDING * np.abs(centre)))
     sums = _by_column(matrix, partial(_sums, scores, unit, weights, centre, scale), np.add)
@@ -25,6 +25,11 @@ def correlations(matrix: Matrix, scores: Array, unit: Array, weights: Array) -> 
     return np.asarray(found.T.clip(-1, 1))
 
 
+def column_extremes(matrix: Matrix, weights: Array) -> Array:
+    """Return each column's maximum, and that of its negative, over the rows with weight."""
+    return _by_column(matrix, partial(_extremes, weights), np.fmax)
+
+
 def _by_column(
     matrix: Matrix, step: Callable[[Block], Array], merge: Callable[[Array, Array], Array]
 ) -> Array:
@@ -34,13 +39,12 @@ def _by_column(
 
 
 def _extremes(weights: Array, block: Block) -> Array:
-    """Return each column's maximum, and that of its negative."""
     values, used = block.peek(), weights[block.rows] > 0
     values = values if used.all() else values[used]
-    if np.isinf(values).any():
-        raise InfiniteValueError("The supplementary data")
     highest = np.fmax.reduce(values, axis=0, initial=np.nan)
-    return np.stack([highest, -np.fmin.reduce(values, axis=0, initial=np.nan)])
+    extremes = np.stack([highest, -np.fmin.reduce(values, axis=0, initial=np.nan)])
+    refuse_unusable(extremes)
+    return extremes
 
 
 def _sums(

@@ -10,9 +10,10 @@ from pca_accessor.blocks.matrix import Matrix
 from pca_accessor.blocks.memory import require_memory
 from pca_accessor.fitting.model import Model
 from pca_accessor.fitting.options import Options
-from pca_accessor.fitting.summing import kind_of_sums, sum_rows
+from pca_accessor.fitting.summing import kind_of_sums, recorrelate, sum_rows
 from pca_accessor.linalg.directions import with_conventional_signs
 from pca_accessor.linalg.moments import Moments
+from pca_accessor.linalg.pairwise import CorrelationSums
 from pca_accessor.linalg.spectrum import Precision, Rescan, decompose
 from pca_accessor.linalg.sums import Sums
 
@@ -29,7 +30,10 @@ def measure(matrix: Matrix, options: Options) -> Moments:
         else "Ask for a few components, or use fewer variables.",
     )
     sums = sum_rows(matrix, kind_of_sums(options))
-    return sums.moments(options.ddof)
+    moments = sums.moments(options.ddof)
+    if isinstance(sums, CorrelationSums):
+        recorrelate(matrix, sums, moments)
+    return moments
 
 
 def rescan_of(data: Callable[[], Matrix], moments: Moments, options: Options) -> Rescan:

@@ -8,8 +8,9 @@ import numpy as np
 from pca_accessor.blocks.arrays import Array, as_slice, runs, take_rows
 from pca_accessor.fitting.options import Missing
 
-#: Rows whose log weight is this far below the newest cannot change a float64 sum.
-_FORGOTTEN = 100.0
+#: Rows whose log weight is this far below the newest cannot change a float64 sum of
+#: values whose sizes lie within a factor of `_USUAL_RANGE`.
+_FORGOTTEN, _USUAL_RANGE = 100.0, 1e8
 
 
 @dataclass
@@ -41,10 +42,14 @@ class Decay:
         return np.asarray(clock[np.maximum(usable.cumsum() - 1, 0)])
 
     @staticmethod
-    def oldest(clock: Array, stops: Array) -> Array:
-        """Return the first row that still matters to each window."""
+    def oldest(clock: Array, stops: Array, log_range: float) -> Array:
+        """Return the first row that still matters to each window.
+
+        `log_range` is the log of the largest ratio of two terms in one sum of squares.
+        """
+        horizon = _FORGOTTEN + max(log_range - 2 * np.log(_USUAL_RANGE), 0.0)
         peak = np.maximum.accumulate(clock)
-        return np.asarray(peak.searchsorted(peak[stops - 1] - _FORGOTTEN))
+        return np.asarray(peak.searchsorted(peak[stops - 1] - horizon))
 
 
 @dataclass

@@ -1,12 +1,12 @@
 """A fit for each moving window, with signs that follow the window before."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from pca_accessor.blocks.arrays import Array, as_slice, runs, slices, take_rows
-from pca_accessor.blocks.errors import InfiniteValueError, TooLittleDataError
+from pca_accessor.blocks.errors import TooLittleDataError, UnusableValueError
 from pca_accessor.blocks.matrix import BLOCK_SIZE, Block, InMemory, Matrix
 from pca_accessor.blocks.parallel import for_each
 from pca_accessor.fitting.batch import Batch
@@ -44,13 +44,19 @@ class WindowData:
         def look(block: Block) -> None:
             values = block.peek()
             if np.isinf(values).any():
-                raise InfiniteValueError
+                raise UnusableValueError
             seen[block.rows] = values == values
             if block.weights is not None:
                 seen[block.rows][block.weights == 0] = False
 
         matrix.fold(0, look, lambda *_: None)
         return cls(matrix, seen, windows, options)
+
+    @cached_property
+    def _log_range(self) -> float:
+        """The log of the largest ratio of two weighted squares of one variable, zeros aside."""
+        extremes = self.matrix.fold(0, _log_extremes, lambda a, b: np.fmax(a, b))
+        return float(extremes.sum(axis=0).max(initial=0.0))
 
     def present(self) -> Array:
         """Mark, for each window, the variables that have values in it.
@@ -89,8 +95,17 @@ class WindowData:
         clock = None
         if windows.decay is not None:
             clock = windows.decay.clock(usable, span)
-            starts = windows.decay.oldest(clock, stops)
+            starts = windows.decay.oldest(clock, stops, self._log_range)
         return Segments(matrix.blanked(~active), starts, stops, clock=clock), counts
+
+
+def _log_extremes(block: Block) -> Array:
+    """Return, for each column, the largest log of a weighted square and less the smallest."""
+    logs = 2 * np.log(np.abs(block.peek()))
+    if block.weights is not None:
+        logs += np.log(block.weights)[:, None]
+    known = np.isfinite(logs)
+    return np.stack([each.max(axis=0, where=known, initial=-np.inf) for each in (logs, -logs)])
 
 
 def fit_windows(matrix: Matrix, windows: Windows, options: Options) -> Batch:

@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from pca_accessor.labels.coordinates import coordinates_on
-from pca_accessor.labels.layout import locate_label
+from pca_accessor.labels.matching import locate_label
 
 
 def nearest_step(index: pd.Index, value: Any) -> int:

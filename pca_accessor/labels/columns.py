@@ -6,14 +6,15 @@ from collections.abc import Hashable
 from datetime import timedelta
 from decimal import Decimal
 from functools import partial
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy import pyarrow as pa
 
 from pca_accessor.blocks.arrays import Array, Rows
-from pca_accessor.blocks.checks import check_spread
+from pca_accessor.blocks.checks import check_spread, outgrows_float64
 from pca_accessor.blocks.matrix import Computed, Panel
 
 _SAMPLE = 400
@@ -35,6 +36,8 @@ _PLACEHOLDER = re.compile(
 
 def reason_by_dtype(dtype: Any, name: Hashable) -> str | None:
     """Return why a dtype makes no variable, "text" if unsure, or None for numbers."""
+    if isinstance(dtype, pd.ArrowDtype):
+        dtype = _plain_arrow(dtype)
     if dtype.kind == "c":
         raise TypeError(
             f"{name!r} holds complex numbers, and PCA here is for real ones. Use its "
@@ -48,9 +51,29 @@ def reason_by_dtype(dtype: Any, name: Hashable) -> str | None:
     return None if dtype.kind in "fiub" or dtype.type is Decimal else "text"
 
 
+def _plain_arrow(dtype: pd.ArrowDtype) -> pd.ArrowDtype:
+    """Return the type that pandas knows for one of Arrow's views or encodings."""
+    arrow = dtype.pyarrow_dtype
+    if pa.types.is_run_end_encoded(arrow):
+        return _plain_arrow(pd.ArrowDtype(arrow.value_type))
+    return (
+        pd.ArrowDtype(pa.large_string())
+        if str(arrow).partition("<")[0].endswith("_view")
+        else dtype
+    )
+
+
 def read_column(values: Any, name: Hashable) -> Panel | str:
     """Return a numpy or pandas array as one column, or the reason to leave it out."""
+    if type(values) is pd.arrays.NumpyExtensionArray:
+        values = np.asarray(values)
     reason = reason_by_dtype(values.dtype, name)
+    if (
+        isinstance(values.dtype, pd.ArrowDtype)
+        and (plain := _plain_arrow(values.dtype)) != values.dtype
+    ):
+        items = pa.array(values).to_pylist()
+        values = pd.Series(items, dtype=object).to_numpy() if reason else pd.array(items, plain)
     if reason == "text":
         return _read_objects(values, name)
     if reason is not None:
@@ -58,10 +81,11 @@ def read_column(values: Any, name: Hashable) -> Panel | str:
     if isinstance(values, np.ndarray):
         return values[:, None]
     native = getattr(values.dtype, "numpy_dtype", np.dtype(object))
+    stored = getattr(values.dtype, "subtype", native)
     if native.kind != "O" and not values.isna().any():
         return np.asarray(values.to_numpy(dtype=native))[:, None]
-    if native.kind in "iu" and len(known := pd.Series(values, copy=False).dropna()):
-        check_spread(int(known.min()), int(known.max()), name)
+    if outgrows_float64(stored) and len(known := pd.Series(values, copy=False).dropna()):
+        check_spread(known.min(), known.max(), name)
     if len(values) < _LARGE or native.kind == "O":
         return _as_floats(values, slice(None), slice(None))
     return Computed((len(values), 1), partial(_as_floats, values))
@@ -78,8 +102,8 @@ def _read_objects(values: Any, name: Hashable) -> Array | str:
         missing = pd.isna(objects)
         types = set(map(type, objects[~missing]))
         if all(map(_is_number, types)):
-            if types and all(issubclass(each, Integral) for each in types):
-                check_spread(int(objects[~missing].min()), int(objects[~missing].max()), name)
+            if types and not any(issubclass(each, float | np.float32) for each in types):
+                check_spread(objects[~missing].min(), objects[~missing].max(), name)
             return np.where(missing, np.nan, objects).astype(float)[:, None]
         sample = list(objects[~missing])
     if any(isinstance(value, complex | np.complexfloating) for value in sample):

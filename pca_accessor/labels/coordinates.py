@@ -9,8 +9,8 @@ import pandas as pd
 import xarray as xr
 from xarray.indexes import PandasIndex
 
-from pca_accessor.labels.hosts import Variable, coordinates_only
-from pca_accessor.labels.layout import require_labels
+from pca_accessor.labels.hosts import Variable
+from pca_accessor.labels.matching import is_dated, longitude_advice, require_labels
 
 
 def pandas_indexes(data: xr.Dataset | xr.DataArray) -> dict[Hashable, pd.Index]:
@@ -51,12 +51,12 @@ def copy_coordinates(
 
 def coordinates_on(data: xr.Dataset | xr.DataArray, dims: Collection[Hashable]) -> xr.Dataset:
     """Return `copy_coordinates` as a Dataset."""
-    return coordinates_only(*copy_coordinates(data, dims))
+    return xr.Coordinates(*copy_coordinates(data, dims)).to_dataset()
 
 
 def storable_index(labels: pd.Index, dim: Hashable) -> PandasIndex:
     """Index labels in a form that xarray can, if possible, write."""
-    if isinstance(labels, xr.CFTimeIndex):
+    if isinstance(labels, xr.CFTimeIndex | pd.IntervalIndex):
         return PandasIndex(labels, dim)
     values = np.array(labels)
     index = pd.Index(values, dtype=values.dtype, name=dim, tupleize_cols=False)
@@ -73,10 +73,8 @@ def aligned(
             if size > 1:
                 raise ValueError(f"{what} lacks the dimension {dim!r}. Use the fitted grid.")
             array = array.expand_dims([dim])
-        by_index = dim in indexed and dim in pandas_indexes(array)
-        if (key := dim if by_index else _shared_names(dim, array, coords)) is not None:
-            wanted, given = (each[key].variable.to_index() for each in (coords, array))
-            found = require_labels(wanted, given, f"{what}'s coordinate {key!r}")
+        if labels := shared_labels(dim, coords, array):
+            found = require_labels(*labels, f"{what}'s coordinate {labels[1].name or dim!r}")
             if len(found) != array.sizes[dim] or (np.diff(found) != 1).any():
                 array = array.isel({dim: found})
         elif array.sizes[dim] != size:
@@ -94,19 +92,40 @@ def aligned(
         )
         if telling and not _same(own, array[name].variable):
             raise ValueError(
-                f"{what}'s coordinate {name!r} differs. Use the fitted grid or, if it does not "
-                f"identify the cells, call .drop_vars({name!r})."
+                f"{what}'s coordinate {name!r} differs. "
+                + (
+                    longitude_advice(name, own.to_numpy(), array[name].to_numpy())
+                    or f"Use the fitted grid or, if it does not identify the cells, "
+                    f"call .drop_vars({name!r})."
+                )
             )
     return array
 
 
-def _shared_names(dim: Hashable, array: xr.DataArray, coords: xr.Dataset) -> Hashable | None:
-    """Find a coordinate of distinct names along `dim`, as stations have."""
-    for name, own in coords.variables.items():
-        shared = name in array.coords and own.dims == array[name].dims == (dim,)
-        if shared and _is_text(own) and own.to_index().is_unique:
-            return name
-    return None
+def shared_labels(
+    dim: Hashable, ours: xr.Dataset, theirs: xr.Dataset | xr.DataArray
+) -> tuple[pd.Index, pd.Index] | None:
+    """Return both sides' labels along `dim`: their indexes, else distinct names, else dates."""
+    indexes = [pandas_indexes(each).get(dim) for each in (ours, theirs)]
+    if indexes[0] is not None and indexes[1] is not None:
+        return indexes[0], indexes[1]
+    own, other = (
+        {
+            name: each.to_index().rename(name)
+            for name, each in side.coords.variables.items()
+            if each.dims == (dim,) and each.dtype.kind in "MOUST"
+        }
+        for side in (ours, theirs)
+    )
+    for name, labels in own.items():
+        if (
+            name in other
+            and labels.is_unique
+            and (is_dated(labels) or labels.inferred_type in ("string", "bytes"))
+        ):
+            return labels, other[name]
+    dates = [[each for each in side.values() if is_dated(each)] for side in (own, other)]
+    return (dates[0][0], dates[1][0]) if len(dates[0]) == len(dates[1]) == 1 else None
 
 
 def _is_text(variable: Variable) -> bool:
@@ -119,5 +138,11 @@ def _same(own: Variable, given: Variable) -> bool:
         return not given.dims
     left, right = (each.transpose(*own.dims).to_numpy().ravel() for each in (own, given))
     if left.dtype.kind == right.dtype.kind == "f":
-        return np.allclose(right, left, rtol=1e-6, atol=0, equal_nan=True)
+        return np.allclose(
+            right,
+            left,
+            rtol=1e-6,
+            atol=1e-12 * np.fmax.reduce(np.abs(left), initial=0.0),
+            equal_nan=True,
+        )
     return pd.Series(left.tolist(), dtype=object).equals(pd.Series(right.tolist(), dtype=object))

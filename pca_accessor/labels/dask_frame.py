@@ -13,12 +13,13 @@ import pandas as pd
 
 from pca_accessor.blocks.arrays import Array, MaybeLazy
 from pca_accessor.blocks.chunked import Chunked
-from pca_accessor.blocks.errors import InfiniteValueError
-from pca_accessor.labels import hosts
+from pca_accessor.blocks.errors import UnusableValueError
+from pca_accessor.labels import hosts, mistakes
 from pca_accessor.labels.columns import read_column, reason_by_dtype
 from pca_accessor.labels.frame import FrameLayout, no_variables, read_matching
-from pca_accessor.labels.layout import ROWS, Axis, Labelled, Table, require_labels
-from pca_accessor.labels.weights import check_row_weights
+from pca_accessor.labels.layout import ROWS, Axis, Labelled, Table
+from pca_accessor.labels.matching import locate_label, require_labels
+from pca_accessor.labels.weights import check_row_weights, weight_unit
 
 
 @dataclass
@@ -77,8 +78,11 @@ def read_partitions(frame: Any, weights: Any) -> Table:
         if reason := reason_by_dtype(dtype, name):
             left_out[name] = reason
     text = [name for name, reason in left_out.items() if reason == "text"]
+    empty = dd.utils.make_meta(frame)
+    left_out |= dict.fromkeys(empty.columns[mistakes.saved_index(empty)], mistakes.SAVED_INDEX)
     if weights is not None:
         named = isinstance(weights, str | int | tuple) and weights in frame.columns
+        weights = frame.columns[locate_label(frame.columns, weights, "columns")] if named else None
         if not named or weights in left_out:
             raise ValueError("For a dask DataFrame, weights must name a numeric column.")
         left_out[weights] = "row weights"
@@ -87,10 +91,14 @@ def read_partitions(frame: Any, weights: Any) -> Table:
         raise ValueError(no_variables(left_out))
     layout = _layout_of(frame, columns, left_out)
     everything = np.ones(len(columns), dtype=bool)
+    if mistakes.may_identify(empty[columns]):
+        head = read_matching(layout.partitions[0].compute(), columns, everything, "The data")
+        mistakes.warn_of_identifiers(columns, head)
     values = _array(layout, _Reader(columns, everything, text, weights))
     if weights is None:
         return Table(layout, Chunked(values))
-    return Table(layout, Chunked(values[:, :-1], values[:, -1]))
+    unit = weight_unit(check_row_weights(layout.partitions[0][weights].compute()))
+    return Table(layout, Chunked(values[:, :-1], values[:, -1] / unit))
 
 
 def match_partitions(fitted: FrameLayout, frame: Any, needed: Array) -> Table:
@@ -130,7 +138,7 @@ class _Reader:
         values = matrix.read() if matrix.view is None else matrix.view
         with Table(FrameLayout(part.index, self.columns), matrix).computing():
             if np.isinf(values).any():
-                raise InfiniteValueError
+                raise UnusableValueError
         if self.weights is not None:
             values = np.column_stack([values, check_row_weights(part[self.weights])])
         return values

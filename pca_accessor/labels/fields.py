@@ -14,12 +14,14 @@ import xarray as xr
 lazy import dask.array as da
 
 from pca_accessor.blocks.arrays import ALL, Array, MaybeLazy
-from pca_accessor.blocks.checks import check_integers
+from pca_accessor.blocks.checks import check_digits, outgrows_float64
 from pca_accessor.blocks.matrix import BLOCK_SIZE, InMemory, Matrix
 from pca_accessor.blocks.wrap import matrix_of
+from pca_accessor.labels import mistakes
 from pca_accessor.labels.columns import read_column, reason_by_dtype
+from pca_accessor.labels.conventions import decoded, supporting_roles
 from pca_accessor.labels.hosts import Variable
-from pca_accessor.labels.layout import listing
+from pca_accessor.labels.matching import listing
 
 _UNNAMED = "<unnamed>"
 #: Strided fields of this many values are quicker to copy once than to read through views.
@@ -63,25 +65,30 @@ def sort_variables(
     data: xr.Dataset, samples: Mapping[Hashable, int], reserved: dict[Hashable, str]
 ) -> tuple[dict[Hashable, Variable], dict[Hashable, str]]:
     """Return the data variables that take part, and why the others do not."""
-    bounds = {
-        str(source[key])
-        for variable in data.variables.values()
-        for source in (variable.attrs, variable.encoding)
-        for key in ("bounds", "climatology")
-        if key in source
-    }
-    variables, kept, left_out = data_variables(data), {}, {}
+    variables, roles, kept, left_out = data_variables(data), supporting_roles(data), {}, {}
     for name, variable in variables.items():
-        edges = variable.shape[1:] == (2,) and _BOUNDS_NAME.fullmatch(str(name))
+        if variable.shape[1:] == (2,) and _BOUNDS_NAME.fullmatch(str(name)):
+            roles[name] = "cell bounds"
+        if (
+            mistakes.is_unnamed(name)
+            and variable.ndim == 1
+            and variable.dtype.kind in "iuf"
+            and mistakes.reads_as_index(
+                pd.Series(variable.to_numpy()), str(name).startswith("Unnamed: 0")
+            )
+        ):
+            roles[name] = mistakes.SAVED_INDEX
         found: Variable | str
         if name in reserved:
             found = reserved[name]
-        elif name in bounds or (edges and len(variables) > 1):
-            found = "cell bounds"
+        elif name in roles and len(variables) > 1:
+            found = roles[name]
         elif lacking := [dim for dim in samples if dim not in variable.dims]:
             found = f"not along {listing(lacking)}"
         else:
-            found = _as_numbers(variable, name)
+            found = _as_numbers(
+                decoded(variable, name) if variable.dtype.kind in "fiub" else variable, name
+            )
         if isinstance(found, str):
             left_out[name] = found
         else:
@@ -125,7 +132,7 @@ def read_fields(
         shaped.append(values if ready else numbers.to_numpy())
     if not all(prod(field.features.values()) for field in fields):
         raise ValueError("A dimension has length zero, so there are no variables. Select some.")
-    checks = [partial(check_integers, name=partial(_name_of, field)) for field in fields]
+    checks = [partial(check_digits, name=partial(_name_of, field)) for field in fields]
     if all(isinstance(values, np.ndarray) for values in shaped):
         small = sum(values.size for values in shaped) <= _SMALL_INPUT
         return InMemory(
@@ -137,7 +144,7 @@ def read_fields(
         )
     flat = [_flat(da.asarray(values), n, len(samples)) for values in shaped]
     checked = [
-        each.map_blocks(check, meta=each) if each.dtype.kind in "iu" else each
+        each.map_blocks(check, meta=each) if outgrows_float64(each.dtype) else each
         for each, check in zip(flat, checks, strict=True)
     ]
     return matrix_of(da.concatenate(checked, axis=1))

@@ -1,32 +1,33 @@
 """The layout of a pandas DataFrame."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
 
 from pca_accessor.blocks.arrays import UNSAVED, Array, MaybeLazy, as_slice, runs
-from pca_accessor.blocks.checks import check_integers
+from pca_accessor.blocks.checks import check_digits
 from pca_accessor.blocks.matrix import InMemory, Panel
+from pca_accessor.labels import mistakes
 from pca_accessor.labels.columns import read_column
-from pca_accessor.labels.hosts import frame_blocks
-from pca_accessor.labels.layout import (
-    ROWS,
-    VARIABLES,
-    Axis,
-    Labelled,
-    Layout,
-    Table,
+from pca_accessor.labels.layout import ROWS, VARIABLES, Axis, Labelled, Layout, Table
+from pca_accessor.labels.matching import (
     find_labels,
     listing,
     locate_label,
+    positions_of,
     require_labels,
+    require_overlap,
 )
 lazy from pca_accessor.labels.dask_frame import match_partitions
+
+#: Short columns of up to this many values in all are quicker to copy than to view one by one.
+_SMALL_COPY, _LONG_COLUMN = 5 * 2**20, 20_000
 
 
 @dataclass
@@ -111,7 +112,14 @@ class FrameLayout(Layout):
     def match_rows(self, other: Any) -> tuple[Table, Array]:
         """Read a Series or another frame, whose rows are matched by label."""
         other = other.to_frame() if isinstance(other, pd.Series) else _require_frame(other)
-        return read_frame(other), find_labels(other.index, self.row_index, "The fitted index")
+        index = self.row_index
+        found = find_labels(other.index, index, "The fitted index")
+        require_overlap(index, other.index, found)
+        return read_frame(other), found
+
+    def pivot_advice(self) -> str:
+        """Suggest a wide table, if this seems to be a long one."""
+        return mistakes.pivot_advice(self.columns, self.left_out, self.index)
 
     def row_values(self, key: Any) -> pd.Series[Any]:
         """Return a column, an index level, or an array matched to the rows."""
@@ -125,8 +133,8 @@ class FrameLayout(Layout):
             return pd.Series(key, index)
         if not isinstance(key, Hashable):
             raise TypeError(f"Give a column name or a Series, not {type(key).__name__}.")
-        if self.context is not None and key in self.context.columns:
-            column: pd.Series[Any] = self.context[key]
+        if self.context is not None and key in (columns := self.context.columns):
+            column: pd.Series[Any] = self.context[columns[locate_label(columns, key, "columns")]]
             return column
         if key in index.names:
             return index.get_level_values(index.names.index(key)).to_series(index)
@@ -156,29 +164,32 @@ def is_dask_frame(data: object) -> bool:
 
 def read_frame(
     frame: pd.DataFrame,
-    columns: Sequence[Hashable] | None = None,
+    columns: Array | None = None,
     reserved: dict[Hashable, str] | None = None,
 ) -> Table:
-    """Read the numeric ones of `columns`, except those `reserved` for something else."""
+    """Read the numeric columns at some positions, except those `reserved` for something else."""
     labels = frame.columns
-    _require_unique(labels)
-    positions = np.arange(len(labels))
-    if columns is not None:
-        positions = np.array([labels.get_loc(label) for label in dict.fromkeys(columns)], int)
-    left_out = {key: why for key, why in (reserved or {}).items() if key in labels}
-    for label in left_out:
-        positions = positions[positions != labels.get_loc(label)]
-    panels, reasons = _panels(frame, positions)
-    if reasons:
-        left_out = {labels[at]: why for at, why in reasons.items()} | left_out
-        positions = positions[~np.isin(positions, list(reasons))]
+    positions = np.arange(len(labels)) if columns is None else columns
+    reasons = dict.fromkeys(mistakes.saved_index(frame), mistakes.SAVED_INDEX)
+    for label, why in (reserved or {}).items():
+        reasons |= dict.fromkeys(positions_of(labels, label).tolist(), why)
+    panels, others = _panels(frame, _without(positions, reasons))
+    reasons = others | reasons
+    left_out: dict[Hashable, str] = {labels[at]: why for at, why in reasons.items()}
     if not panels:
         raise ValueError(no_variables(left_out))
+    kept = (
+        labels.view() if columns is None and not reasons else labels[_without(positions, reasons)]
+    )
+    _require_unique(kept)
     # The shallow copy also shields the data from the user's edits.
     context = frame.copy(deep=False)
-    kept = labels.view() if columns is None and not left_out else labels[positions]
     layout = FrameLayout(frame.index.view(), kept, left_out, context, context.attrs)
     return Table(layout, InMemory(panels))
+
+
+def _without(positions: Array, reasons: dict[int, str]) -> Array:
+    return positions[~np.isin(positions, list(reasons))] if reasons else positions
 
 
 def read_matching(frame: pd.DataFrame, wanted: pd.Index, needed: Array, what: str) -> InMemory:
@@ -219,31 +230,34 @@ def _panels(frame: pd.DataFrame, positions: Array) -> tuple[list[Panel], dict[in
     reasons: dict[int, str] = {}
     if not len(positions):
         return panels, reasons
-    arrays, which, where = frame_blocks(frame)
-    which, where = which[positions], where[positions]
+    dtypes = frame.dtypes.to_numpy()[positions]
 
-    def name(run: slice, column: int) -> Hashable:
-        label: Hashable = frame.columns[positions[run.start + column]]
-        return label
+    def name(first: int, column: int) -> Hashable:
+        return cast("Hashable", frame.columns[first + column])
 
-    every = runs((which[1:] != which[:-1]) | (where[1:] != where[:-1] + 1))
-    starts = [run.start for run in every]
-    for run, number, first in zip(
-        every, which[starts].tolist(), where[starts].tolist(), strict=True
-    ):
-        array = arrays[number]
-        if isinstance(array, np.ndarray) and (kind := array.dtype.kind) in "fiub":
-            panel = array[first : first + run.stop - run.start].T
-            panels.append(panel if kind == "f" else check_integers(panel, partial(name, run)))
-            continue
-        for i in range(run.stop - run.start):
-            column = read_column(array[first + i] if array.ndim == 2 else array, name(run, i))
-            if isinstance(column, str):
-                reasons[int(positions[run.start + i])] = column
+    for run in runs((dtypes[1:] != dtypes[:-1]) | (np.diff(positions) != 1)):
+        first, count, dtype = int(positions[run.start]), run.stop - run.start, dtypes[run.start]
+        part = frame if count == frame.shape[1] else frame.iloc[:, first : first + count]
+        found: Iterable[Panel | str]
+        if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
+            found = _views(part)
+        else:
+            found = (read_column(column.array, label) for label, column in part.items())
+        for at, each in enumerate(found, first):
+            if isinstance(each, str):
+                reasons[at] = each
             else:
-                own = slice(run.start + i, None)
-                panels.append(check_integers(column, partial(name, own)))
+                panels.append(check_digits(each, partial(name, at)))
     return panels, reasons
+
+
+def _views(part: pd.DataFrame) -> list[Array]:
+    """Return columns of one numpy type as one view if pandas holds them so, else one each."""
+    with suppress(ValueError):
+        return [np.asarray(part, copy=False)]
+    if part.size <= _SMALL_COPY and len(part) < _LONG_COLUMN:
+        return [part.to_numpy()]
+    return [column.to_numpy()[:, None] for _, column in part.items()]
 
 
 def _require_frame(data: Any) -> pd.DataFrame:

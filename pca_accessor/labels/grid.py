@@ -13,11 +13,13 @@ import xarray as xr
 
 from pca_accessor.blocks.arrays import UNSAVED, Array, MaybeLazy
 from pca_accessor.labels.cells import nearest_cell, nearest_step
+from pca_accessor.labels.conventions import decoded, in_units, supporting_roles
 from pca_accessor.labels.coordinates import (
     aligned,
     coordinates_on,
     copy_coordinates,
     pandas_indexes,
+    shared_labels,
     storable_index,
 )
 from pca_accessor.labels.fields import (
@@ -28,18 +30,16 @@ from pca_accessor.labels.fields import (
     sort_variables,
 )
 from pca_accessor.labels.frame import no_variables
-from pca_accessor.labels.hosts import Variable, coordinates_only, data_array
-from pca_accessor.labels.layout import (
-    VARIABLES,
-    Axis,
-    Labelled,
-    Layout,
-    Table,
+from pca_accessor.labels.hosts import Variable
+from pca_accessor.labels.layout import VARIABLES, Axis, Labelled, Layout, Table
+from pca_accessor.labels.matching import (
     UnknownLabelError,
     find_labels,
+    is_dated,
     listing,
     locate_label,
     require_labels,
+    require_overlap,
 )
 
 #: netCDF readers mask the values outside these.
@@ -62,6 +62,8 @@ class GridLayout(Layout):
     left_out: dict[Hashable, str]
     #: The input, for looking up a data variable by name.
     context: xr.Dataset | None = dataclasses.field(default=None, metadata=UNSAVED)
+    #: The data variables that attrs refer to, such as a grid mapping, held as coordinates.
+    companions: xr.Dataset | None = None
 
     @property
     def features(self) -> dict[Hashable, int]:
@@ -78,6 +80,9 @@ class GridLayout(Layout):
         self, values: MaybeLazy, axes: Sequence[Axis], name: str, units: bool = False
     ) -> Labelled:
         """Return the input's type if an axis is the variables, else a DataArray."""
+        if isinstance(stacked := axes[0], pd.MultiIndex):
+            values, levels = _unstacked(values, stacked)
+            axes = [*levels, *axes[1:]]
         sizes, added = self._dimensions(axes)
         if not any(axis is VARIABLES for axis in axes):
             return self._wrap({name: _shaped(values, sizes, None)}, added, as_array=True)
@@ -102,6 +107,8 @@ class GridLayout(Layout):
         labelled = self._wrap(variables, {}, self.is_array)
         if not self.is_array:
             labelled.attrs = deepcopy(self.attrs)
+            if self.companions is not None:
+                labelled = labelled.assign(self.companions.copy(deep=True).variables)
         return labelled
 
     def dimension_for(self, name: Hashable) -> Hashable:
@@ -132,24 +139,19 @@ class GridLayout(Layout):
         as_array: bool,
     ) -> Labelled:
         """Give the variables the input's coordinates, and those of the `added` dimensions."""
-        stacked = {dim: each for dim, each in added.items() if isinstance(each, pd.MultiIndex)}
-        levels = [level for each in stacked.values() for level in each.names]
         dims = {dim for each in variables.values() for dim in each.dims if dim not in added}
-        coords, indexes = copy_coordinates(self.coords, dims, [*added, *levels])
+        coords, indexes = copy_coordinates(self.coords, dims, added)
         for dim, labels in added.items():
-            if dim not in stacked:
-                indexes[dim] = storable_index(labels, dim)
-                coords |= indexes[dim].create_variables()
-        wrapped: Labelled
-        if as_array:
-            ((name, variable),) = variables.items()
-            wrapped = data_array(variable, coords, indexes, name)
-        else:
-            wrapped = xr.Dataset(variables, coordinates_only(coords, indexes).coords)
-        for dim, index in stacked.items():
-            parts = xr.Coordinates.from_pandas_multiindex(index, dim)
-            wrapped = wrapped.assign_coords(parts).unstack([dim])
-        return wrapped
+            indexes[dim] = storable_index(labels, dim)
+            coords |= indexes[dim].create_variables()
+        if not as_array:
+            return xr.Dataset(variables, xr.Coordinates(coords, indexes))
+        ((name, variable),) = variables.items()
+        array = xr.DataArray(
+            variable.data, xr.Coordinates(coords, indexes), variable.dims, attrs=variable.attrs
+        )
+        array.name = name
+        return array
 
     def _index(self, sizes: Mapping[Hashable, int]) -> pd.Index:
         known = pandas_indexes(self.coords)
@@ -250,7 +252,7 @@ class GridLayout(Layout):
             if variable is not None and field.features:
                 array = aligned(data[field.key], field.features, self.coords, "The new data")
                 variable = array.variable
-            given.append(variable)
+            given.append(None if variable is None else in_units(variable, field.key, field.attrs))
         pairs = list(zip(self.fields, given, strict=True))
         field, first = next((f, v) for f, v in pairs if v is not None)
         samples = {d: size for d, size in first.sizes.items() if d not in field.features}
@@ -295,17 +297,22 @@ class GridLayout(Layout):
             other = self._from_pandas(other)
         if not isinstance(other, xr.Dataset | xr.DataArray):
             raise TypeError(f"Give a Dataset or a DataArray, not {type(other).__name__}.")
+        for dim in self.samples.keys() - set(other.dims):
+            # Our dimension may carry as a coordinate what is a dimension there, or the reverse.
+            ours = [k for k in other.dims if k in self.coords and self.coords[k].dims == (dim,)]
+            if theirs := ours or (other[dim].dims if dim in other.coords else ()):
+                other = other.swap_dims({theirs[0]: dim})
         if not set(self.samples) <= set(other.dims):
             raise ValueError(f"The other data must lie along {listing(self.samples)} too.")
         if "component" in {*other.dims, *other.coords} - set(self.samples):
             other = other.rename(component="other_component")
         table = read_grid(other, list(self.samples))
         rows = np.zeros((), dtype=int)
-        theirs, ours = pandas_indexes(other), pandas_indexes(self.coords)
         for dim, size in self.samples.items():
             found = np.arange(size)
-            if dim in theirs and dim in ours:
-                found = find_labels(theirs[dim], ours[dim], repr(dim))
+            if labels := shared_labels(dim, self.coords, other):
+                found = find_labels(labels[1], labels[0], repr(dim))
+                require_overlap(*labels, found)
             elif other.sizes[dim] != size:
                 raise ValueError(f"{dim!r} has no labels to match, so it needs {size} steps.")
             before = rows[..., None]
@@ -334,7 +341,7 @@ class GridLayout(Layout):
                 f"{listing(beyond)}. To weight variables, pass variable_weights=."
             )
         sizes = {dim: self.samples[dim] for dim in key.dims}
-        matched = aligned(key, sizes, self.coords, "The DataArray").variable
+        matched = decoded(aligned(key, sizes, self.coords, "The DataArray").variable, key.name)
         values = matched.set_dims(self.samples).to_numpy().ravel()
         return pd.Series(values, self.row_index, name=key.name)
 
@@ -361,7 +368,24 @@ def read_grid(
     coords = coordinates_on(dataset, dataset.sizes)
     attrs, context = ({}, coords) if is_array else (deepcopy(dataset.attrs), dataset.copy())
     layout = GridLayout(samples, fields, coords, attrs, is_array, left_out, context)
+    described = [name for name in supporting_roles(dataset) if name in left_out] if left_out else []
+    if static := {
+        name: dataset.variables[name].compute().copy()
+        for name in described
+        if samples.keys().isdisjoint(dataset.variables[name].dims)
+    }:
+        layout.companions = xr.Dataset(coords=static)
     return Table(layout, read_fields([*variables.values()], fields, samples))
+
+
+def time_dimension(data: xr.Dataset | xr.DataArray) -> Hashable | None:
+    """Return the dimension named time, or else the only one that is labelled by dates."""
+    if "time" in data.dims:
+        return "time"
+    dated = [
+        dim for dim, labels in pandas_indexes(data).items() if dim in data.dims and is_dated(labels)
+    ]
+    return dated[0] if len(dated) == 1 else None
 
 
 def _sample_dimensions(data: xr.Dataset, dim: Any) -> list[Hashable]:
@@ -369,13 +393,30 @@ def _sample_dimensions(data: xr.Dataset, dim: Any) -> list[Hashable]:
     if not dims:
         raise ValueError("The data has no dimensions, so there are no samples to analyse.")
     if dim is None:
-        if len(dims) == 1 or "time" in dims:
-            return dims if len(dims) == 1 else ["time"]
+        if (found := dims[0] if len(dims) == 1 else time_dimension(data)) is not None:
+            return [found]
         raise ValueError(f"Say which of {listing(dims)} holds the samples, with dim=.")
     chosen = list(dim) if isinstance(dim, list | tuple | set) and dim not in dims else [dim]
     if not chosen or len(set(chosen)) < len(chosen) or not set(chosen) <= set(dims):
         raise ValueError(f"dim={dim!r} must name one or more of {listing(dims)}, once each.")
     return chosen
+
+
+def _unstacked(values: Array, labels: pd.MultiIndex) -> tuple[Array, list[pd.Index]]:
+    """Give each level of the first axis an axis of its own, in the level's order."""
+    used, places = zip(
+        *(np.unique(codes, return_inverse=True) for codes in labels.codes), strict=True
+    )
+    shape = tuple(map(len, used))
+    spread = (
+        np.empty_like(values)
+        if prod(shape) == len(values)
+        else np.full((prod(shape), *values.shape[1:]), np.nan)
+    )
+    spread[np.ravel_multi_index(places, shape)] = values
+    return spread.reshape(*shape, *values.shape[1:]), [
+        level[at] for level, at in zip(labels.levels, used, strict=True)
+    ]
 
 
 def _shaped(values: MaybeLazy, axes: _AxisSizes, field: Field | None) -> Variable:

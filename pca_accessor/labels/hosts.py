@@ -3,9 +3,10 @@
 `tests/test_hosts.py` says what each must do, and fails first when a host changes.
 """
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Any
+from functools import wraps
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from xarray.typing import DataArrayGroupBy, DataArrayRolling, DatasetRolling
 lazy from dask.delayed import Delayed
 
 from pca_accessor.blocks.arrays import Array
+from pca_accessor.labels.matching import positions_of
 
 type Variable = xr.Variable[Any, Any, Any]
 
@@ -28,37 +30,63 @@ PANDAS_WINDOWS = (
 )
 # xarray does not export the class that all its groupbys and resamplers derive from.
 XARRAY_GROUPS = ([base for base in DataArrayGroupBy.__mro__ if hasattr(base, "groups")][-1],)
+_PANELS = (_typing.RollingGroupBy, _typing.ExpandingGroupBy, _typing.ExponentialMovingWindowGroupBy)
 XARRAY_WINDOWS = (DataArrayRolling, DatasetRolling)
 
 
-def frame_blocks(frame: Any) -> tuple[list[Any], Array, Array]:
-    """Return a frame's own arrays, and each column's array and row in it.
+def _reads_private[**P, T](feature: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
+    """Turn a private name that has moved into an error about the one `feature` that needs it."""
 
-    `to_numpy` would copy a frame of several arrays, and columns one by one are slow.
-    """
-    manager = frame._mgr
-    return [block.values for block in manager.blocks], manager.blknos, manager.blklocs
+    def decorate(function: Callable[P, T]) -> Callable[P, T]:
+        @wraps(function)
+        def guarded(*args: P.args, **kwargs: P.kwargs) -> T:
+            try:
+                return function(*args, **kwargs)
+            except AttributeError as error:
+                raise NotImplementedError(
+                    f"PCA of {feature} does not work with pandas {pd.__version__} and xarray "
+                    f"{xr.__version__}: {error}. Upgrade pca_accessor, or fit each part on its own."
+                ) from error
+
+        return guarded
+
+    return decorate
 
 
-def selected_columns(host: Any, dropped: Any = ()) -> list[Hashable] | None:
-    """Return the columns that a groupby or window works on, or None for all."""
+def selected_columns(host: Any, dropped: Any = ()) -> Array | None:
+    """Return the positions of the columns that a groupby or window works on, or None for all."""
+    selection = host._selection
     if not isinstance(host.obj, pd.DataFrame) or not pd.api.types.is_list_like(
-        [] if host._selection is None else host._selection
+        [] if selection is None else selection
     ):
         raise TypeError("PCA needs several columns. Select them with a list: [['a', 'b']].")
-    if host._selection is None and not len(dropped):
+    if selection is None and not len(dropped):
         return None
-    chosen = host.obj.columns if host._selection is None else host._selection
-    return [label for label in chosen if label not in dropped]
+    columns = host.obj.columns
+
+    def find(labels: Any) -> Array:
+        return np.concatenate([np.arange(0), *(positions_of(columns, each) for each in labels)])
+
+    chosen = np.arange(len(columns)) if selection is None else pd.unique(find(selection))
+    return np.asarray(chosen[~np.isin(chosen, find(dropped))])
 
 
 def _input_order(grouper: Any, keys: Any = None) -> Array | None:
     """Undo the sort that a lone `pd.Grouper` applies to the grouped frame."""
-    indexer = getattr(grouper, "indexer", getattr(keys, "_indexer_deprecated", None))
+    indexer = getattr(grouper, "indexer", None)
+    if type(keys) is pd.Grouper and vars(keys).get("_indexer_deprecated") is not vars(keys).get(
+        "_indexer"
+    ):
+        # The two differ if its last use sorted a frame. That is this one only if the order fits.
+        last, codes = vars(keys)["_indexer_deprecated"], grouper.ids
+        fits = len(last) == len(codes) and not isinstance(grouper.axis, pd.RangeIndex)
+        if fits and (np.diff(last)[np.diff(codes) == 0] > 0).all():
+            indexer = last
     return None if indexer is None else np.argsort(indexer)
 
 
-def pandas_groups(grouped: Any) -> tuple[pd.DataFrame, Any, Array, pd.Index]:
+@_reads_private("groups")
+def pandas_groups(grouped: Any) -> tuple[pd.DataFrame, Array | None, Array, pd.Index]:
     """Return the frame in its own order, the selected columns, codes and group labels."""
     frame, grouper = grouped.obj, grouped._grouper
     codes = grouper.ids
@@ -68,18 +96,12 @@ def pandas_groups(grouped: Any) -> tuple[pd.DataFrame, Any, Array, pd.Index]:
     return frame, columns, np.array(codes), grouper.result_index.copy()
 
 
-def data_array(
-    variable: Variable, coords: dict[Any, Any], indexes: dict[Any, Any], name: Hashable = None
-) -> xr.DataArray:
-    """Wrap parts that are known to agree. Checking them takes as long as a small fit."""
-    return xr.DataArray(variable, coords, name=name, indexes=indexes, fastpath=True)
+def is_on_disk(variable: Variable) -> bool:
+    """Tell whether a variable without chunks has yet to be read. If unknown, it has not."""
+    return not getattr(variable, "_in_memory", True)
 
 
-def coordinates_only(coords: dict[Any, Any], indexes: dict[Any, Any]) -> xr.Dataset:
-    """Return a Dataset without data variables, from parts that are known to agree."""
-    return xr.Dataset._construct_direct(coords, set(coords), indexes=indexes)
-
-
+@_reads_private("groups")
 def xarray_groups(grouped: Any) -> tuple[Any, list[Hashable], xr.DataArray, pd.Index]:
     """Return the grouped object, the keys' names, the codes and the group labels."""
     groupers = grouped.groupers
@@ -90,7 +112,10 @@ def xarray_groups(grouped: Any) -> tuple[Any, list[Hashable], xr.DataArray, pd.I
         for grouper in groupers
     ]
     levels = [each.full_index.rename(name) for each, name in zip(groupers, names, strict=True)]
-    labels = levels[0] if len(levels) == 1 else pd.MultiIndex.from_product(levels)
+    labels = levels[0]
+    if len(levels) > 1:  # from_product would sort the levels.
+        codes: Any = np.indices([len(level) for level in levels]).reshape(len(levels), -1)
+        labels = pd.MultiIndex(levels, codes, names=names)
     return grouped._original_obj, keys, grouped.encoded.codes, labels
 
 
@@ -99,7 +124,7 @@ class PandasWindows:
     """A pandas window, with a bound for every row whatever its step."""
 
     frame: pd.DataFrame
-    columns: list[Hashable] | None
+    columns: Array | None
     starts: Array
     stops: Array
     min_periods: int
@@ -112,13 +137,15 @@ class PandasWindows:
     times: Array | None
 
 
+@_reads_private("windows")
 def pandas_windows(window: Any) -> PandasWindows:
     """Take a rolling, expanding or exponential window apart."""
     on = window.on
     columns = selected_columns(window, [] if on is None or isinstance(on, pd.Index) else [on])
     frame, order, sizes = window.obj, None, np.array([len(window.obj)])
     indexer, members = window._get_window_indexer(), {}
-    if (grouper := getattr(window, "_grouper", None)) is not None and len(frame):
+    if isinstance(window, _PANELS) and len(frame):
+        grouper = cast("Any", window)._grouper
         # pandas' own bounds fail on a category without rows.
         members = {key: rows for key, rows in grouper.indices.items() if len(rows)}
         if not members:

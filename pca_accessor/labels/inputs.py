@@ -12,8 +12,9 @@ from pca_accessor.blocks.arrays import Array
 from pca_accessor.fitting.windowing import Decay, Windows
 from pca_accessor.labels import hosts
 from pca_accessor.labels.frame import is_dask_frame, read_frame
-from pca_accessor.labels.grid import GridLayout, read_grid
-from pca_accessor.labels.layout import Layout, Table, listing
+from pca_accessor.labels.grid import GridLayout, read_grid, time_dimension
+from pca_accessor.labels.layout import Layout, Table
+from pca_accessor.labels.matching import listing
 from pca_accessor.labels.weights import row_weights
 lazy from pca_accessor.labels.dask_frame import read_partitions
 
@@ -45,7 +46,7 @@ def read_table(
     data: Any,
     weights: Any,
     dim: Any,
-    columns: Sequence[Hashable] | None = None,
+    columns: Array | None = None,
     keys: Sequence[Hashable] = (),
 ) -> Table:
     """Read a frame, Dataset or DataArray, with its row weights."""
@@ -80,7 +81,7 @@ def read_groups(grouped: Any, weights: Any, dim: Any) -> tuple[Table, Groups]:
     data, keys, placed, labels = hosts.xarray_groups(grouped)
     if not set(placed.dims) <= set(data.dims):
         raise ValueError("Overlapping groups are not supported. Fit each selection on its own.")
-    if dim is None and ("time" in placed.dims or "time" not in data.dims):
+    if dim is None and time_dimension(data) in (None, *placed.dims):
         dim = list(placed.dims)
     table = read_table(data, weights, dim, keys=keys)
     return table, Groups(_row_codes(table.layout, placed), labels)
@@ -132,6 +133,15 @@ class WindowInput:
     step: int = 1
     #: The labels of a panel's groups.
     panel: pd.Index | None = None
+
+    @property
+    def panel_codes(self) -> Array | None:
+        """Each row's group in a panel, or -1."""
+        if self.windows.order is None:
+            return None
+        codes = np.full(self.table.matrix.shape[0], -1)
+        codes[self.windows.order] = self.windows.series
+        return codes
 
 
 def read_windows(window: Any, weights: Any, dim: Any) -> WindowInput:

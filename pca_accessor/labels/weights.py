@@ -8,17 +8,19 @@ import pandas as pd
 import xarray as xr
 
 from pca_accessor.blocks.arrays import Array
+from pca_accessor.labels.conventions import decoded
 from pca_accessor.labels.coordinates import aligned
 from pca_accessor.labels.fields import Field
 from pca_accessor.labels.grid import GridLayout
-from pca_accessor.labels.layout import Layout, listing, require_labels
+from pca_accessor.labels.layout import Layout
+from pca_accessor.labels.matching import listing, require_labels
 
 _LATITUDE_UNITS = {"degrees_north", "degree_north", "degree_n", "degrees_n", "degreen", "degreesn"}
 _LATITUDE_NAMES = ("lat", "latitude")
 
 
 def row_weights(layout: Layout, weights: Any) -> Array:
-    """Return a weight for each row, the largest being 1."""
+    """Return a weight for each row, on a scale that suits float64."""
     if isinstance(weights, Mapping) and not isinstance(weights, xr.Dataset):
         weights = pd.Series(weights)
     try:
@@ -31,7 +33,14 @@ def row_weights(layout: Layout, weights: Any) -> Array:
     values = check_row_weights(matched)
     if len(values) and not values.any():
         raise ValueError("The weights are all zero. Give some rows a positive weight.")
-    return np.asarray(values / values.max(initial=0.0))
+    return values / weight_unit(values)
+
+
+def weight_unit(weights: Array) -> float:
+    """Return what to divide weights by, so that no group's or window's squares underflow."""
+    largest = float(weights.max(initial=0.0)) or 1.0
+    span = float(weights.min(where=weights > 0, initial=largest)) / largest
+    return largest if span > 1e-100 else max(largest * max(span**0.5, 1e-140), 1e-320)
 
 
 def check_row_weights(weights: pd.Series[Any]) -> Array:
@@ -108,7 +117,9 @@ def _on_field(layout: GridLayout, field: Field, weights: Any) -> Array:
             "variable its own."
         )
     sizes = {dim: field.features[dim] for dim in weights.dims}
-    matched = aligned(weights, sizes, layout.coords, "variable_weights").variable
+    matched = decoded(
+        aligned(weights, sizes, layout.coords, "variable_weights").variable, weights.name
+    )
     values = matched.set_dims(field.features).to_numpy().ravel()
     return _floats(pd.Series(values), "variable_weights")
 
@@ -132,13 +143,25 @@ def _grid_latitudes(layout: GridLayout) -> Array:
     data, found = layout.context, []
     for field in layout.fields:
         near = {k: v for k, v in data.variables.items() if set(v.dims) <= set(field.features)}
-        names: list[Hashable] = [
-            name
-            for name, each in near.items()
-            if name not in layout.left_out or layout.left_out[name] != "cell bounds"
-            if str(each.attrs.get("units")).lower() in _LATITUDE_UNITS
-            or each.attrs.get("standard_name") == "latitude"
-        ] or [name for name in near if str(name).lower() in _LATITUDE_NAMES]
+        near = {k: v for k, v in near.items() if layout.left_out.get(k) != "cell bounds"}
+        standard = {each.attrs.get("standard_name"): name for name, each in near.items()}
+        if "projection_y_coordinate" in standard:
+            raise ValueError(
+                f"{field.key!r} lies on a projected grid, whose cell areas do not follow the "
+                "latitude, so 'coslat' does not apply. Pass the cell areas as variable_weights=."
+            )
+        # A rotated grid is regular in its own latitude, so that one gives the areas.
+        rotated = [k for k in (standard.get("grid_latitude"), "rlat") if k in near][:1]
+        names: list[Hashable] = (
+            rotated
+            or [
+                name
+                for name, each in near.items()
+                if str(each.attrs.get("units")).lower() in _LATITUDE_UNITS
+                or each.attrs.get("standard_name") == "latitude"
+            ]
+            or [name for name in near if str(name).lower() in _LATITUDE_NAMES]
+        )
         if names:
             latitude = data[max(names, key=lambda name: near[name].ndim)]
             values = _on_field(layout, field, latitude)

@@ -21,7 +21,12 @@ def block_size(count: int) -> int:
 
 
 def leading_eigenpairs(
-    multiply: Callable[[Array], Array], size: int, count: int, max_passes: int, max_basis: int
+    multiply: Callable[[Array], Array],
+    size: int,
+    count: int,
+    max_passes: int,
+    max_basis: int,
+    seed: int,
 ) -> tuple[Array, Array] | None:
     """Run block Krylov with thick restarts, on vectors held as rows.
 
@@ -32,7 +37,7 @@ def leading_eigenpairs(
     basis = np.empty((max(max_basis, 4 * width), size))
     images = np.empty_like(basis)
     projected = np.empty((len(basis), len(basis)))
-    block = np.random.default_rng(0).random((width, size)) - 0.5
+    block = np.random.default_rng(seed).random((width, size)) - 0.5
     used, remaining = 0, []
     for done in range(max_passes if max_passes >= PATIENT else 2 * max_passes):
         new = slice(used, used + len(block))

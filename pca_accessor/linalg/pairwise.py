@@ -14,7 +14,7 @@ from pca_accessor.blocks.arrays import (
     reciprocal,
     scattered,
 )
-from pca_accessor.blocks.errors import InfiniteValueError
+from pca_accessor.blocks.errors import UnusableValueError
 from pca_accessor.blocks.products import cross
 from pca_accessor.linalg.moments import (
     ROUNDING,
@@ -64,7 +64,7 @@ class PairSums(Sums):
             weight = cls._products(mask)
         first, second = cross(block, mask), cls._products(block)
         if not np.isfinite(diagonal(second)).all() and np.isinf(block).any():
-            raise InfiniteValueError
+            raise UnusableValueError
         mark_underflow(diagonal(second), block)
         pair_squares = cross(np.square(block, out=block), plain) if cls.with_squares else None
         n_rows = seen.any(axis=-1).sum(axis=-1)
@@ -133,6 +133,18 @@ class PairSums(Sums):
             rescale = np.sqrt(variance)[..., None] / spread
             covariance *= rescale * rescale.mT
             counted &= variance > 0
+            # A variable's mean beside one partner can lie far from its origin.
+            apart = np.where(
+                np.abs(offset) > ROUNDING * np.abs(self.origin)[..., None],
+                offset * self.first / np.abs(squares),
+                0.0,
+            )
+            drift = np.fmax(
+                drift,
+                np.fmax.reduce(
+                    apart, -1, where=outer(counted, counted) & (self.count > 1), initial=0.0
+                ),
+            )
         pairs = outer(counted, counted)
         effective = self.weight**2 * reciprocal(self.square_weight)
         every_pair = (-1, -2)
@@ -155,3 +167,18 @@ class CorrelationSums(PairSums):
     """Pairwise sums from which each pair gets its own deviations."""
 
     with_squares = True
+
+
+def sums_with_partners(values: Array, weights: Array | None, column: int, origins: Array) -> Array:
+    """Sum one column and each partner over their shared rows, about that pair's own origins.
+
+    `origins` is (2, p): the column's and the partner's. Returns (3, 3, p): the weighted
+    products among 1, the column and the partner.
+    """
+    own, partners = values[:, [column]] - origins[0], values - origins[1]
+    shared = ~np.isnan(own + partners)
+    terms = np.stack([shared, own, partners])
+    np.copyto(terms, 0.0, where=~shared)
+    if weights is not None:
+        terms *= np.sqrt(weights)[:, None]
+    return np.asarray(np.einsum("aij,bij->abj", terms, terms))

@@ -18,7 +18,7 @@ from pca_accessor.blocks.arrays import (
     outer,
     reciprocal,
 )
-from pca_accessor.blocks.errors import InfiniteValueError
+from pca_accessor.blocks.errors import UnusableValueError
 from pca_accessor.blocks.products import cross
 from pca_accessor.linalg.moments import (
     MAX_DRIFT,
@@ -127,7 +127,10 @@ class Sums(Record):
     def lost_digits(self) -> bool:
         """Whether the origin was so far off that the sums must be taken again."""
         first, weight = self._by_variable()
-        cancelled, noise = first**2 * reciprocal(weight), weight * (ROUNDING * self.origin) ** 2
+        cancelled, noise = (
+            first * reciprocal(weight) * first,
+            weight * (ROUNDING * self.origin) ** 2,
+        )
         return bool((cancelled > MAX_DRIFT * (self.squares - cancelled) + noise).any())
 
     def _by_variable(self) -> tuple[Array, Array]:
@@ -239,7 +242,7 @@ def _drop_gaps(block: Array, weights: Array) -> tuple[Array, Array]:
     suspect, member = np.unravel_index(flat, weights.shape), flat // n
     rows, gaps = block[suspect], np.zeros((*block.shape[:-2], p))
     if np.isinf(rows).any():
-        raise InfiniteValueError
+        raise UnusableValueError
     missing = np.isnan(rows)
     counted = missing & (weights[suspect] > 0)[:, None]
     if len(rows):

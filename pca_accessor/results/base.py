@@ -13,7 +13,8 @@ import xarray as xr
 from pca_accessor.blocks.arrays import Array, MaybeLazy, any_along
 from pca_accessor.fitting.model import Model
 from pca_accessor.labels.frame import FrameLayout
-from pca_accessor.labels.layout import ROWS, VARIABLES, Labelled, Layout, listing, locate_label
+from pca_accessor.labels.layout import ROWS, VARIABLES, Labelled, Layout
+from pca_accessor.labels.matching import listing, locate_label
 from pca_accessor.report.archive import write_archive
 from pca_accessor.report.display import Report
 from pca_accessor.report.excel import write_workbook

@@ -17,7 +17,8 @@ from pca_accessor.fitting.projection import holding
 from pca_accessor.fitting.rolling import RollingFit
 from pca_accessor.fitting.table import TableFit
 from pca_accessor.labels import inputs
-from pca_accessor.labels.layout import Layout, Table, listing
+from pca_accessor.labels.layout import Layout, Table
+from pca_accessor.labels.matching import listing
 from pca_accessor.labels.weights import variable_weights
 from pca_accessor.results import checks
 from pca_accessor.results.base import component_names
@@ -41,9 +42,11 @@ class Request:
         """Fit one table."""
         table = inputs.read_table(data, self.weights, self.dim)
         options = self._options_for(table.layout)
+        checks.check_table(table)
         with table.computing(busy=options.missing != "listwise") as matrix:
             fit = TableFit.of(matrix, options)
-        checks.refuse_totals(table, fit)
+            if (settled := checks.without_rounding(table, options, fit.model)) is not matrix:
+                fit = TableFit.of(settled, options)
         assert fit.spectra.moments is not None
         moments = fit.spectra.moments
         if options.missing == "listwise":
@@ -55,7 +58,9 @@ class Request:
         """Fit each group."""
         table, groups = inputs.read_groups(grouped, self.weights, self.dim)
         options = self._options_for(table.layout)
-        with table.computing(busy=True) as matrix:
+        checks.check_table(table, groups.codes)
+        with table.computing(busy=True):
+            matrix = checks.without_rounding(table, options)
             batch = fit_groups(matrix, groups.codes, len(groups.labels), options)
             scores = batch.scores(matrix, groups.codes)
             source = holding(matrix, batch.models)
@@ -88,7 +93,9 @@ class Request:
         given = inputs.read_windows(window, self.weights, self.dim)
         layout = whole = given.table.layout
         options = self._options_for(layout)
-        with given.table.computing(busy=True) as matrix:
+        checks.check_table(given.table, given.panel_codes)
+        with given.table.computing(busy=True):
+            matrix = checks.without_rounding(given.table, options)
             fit = RollingFit.of(matrix, given.windows, options, given.step, lag)
         checks.warn_of_negative(fit.batch.models, options)
         if given.step > 1:
@@ -113,9 +120,11 @@ class Request:
                 f"Common components need at least two groups, and there is {found}. For a "
                 "single group, use .pca.fit()."
             )
+        checks.check_table(table, groups.codes)
+        options = self._options_for(table.layout)
         try:
             with table.computing(busy=True):
-                yield table, groups, self._options_for(table.layout)
+                yield Table(table.layout, checks.without_rounding(table, options)), groups, options
         except GroupError as error:
             named = f"the group {listing(groups.labels[error.groups])}"
             raise ValueError(str(error).replace("{groups}", named)) from None

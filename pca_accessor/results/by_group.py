@@ -14,7 +14,8 @@ from pca_accessor.fitting.model import Model
 from pca_accessor.fitting.options import Options
 from pca_accessor.labels.frame import product_index
 from pca_accessor.labels.inputs import Groups, match_groups
-from pca_accessor.labels.layout import ROWS, find_labels, listing
+from pca_accessor.labels.layout import ROWS
+from pca_accessor.labels.matching import find_labels, listing
 from pca_accessor.report.display import counted
 from pca_accessor.results import describe
 from pca_accessor.results.base import Result

@@ -1,54 +1,113 @@
 """What a finished fit shows to be wrong with its data."""
 
+from functools import partial
+
 import numpy as np
 
-from pca_accessor.blocks.arrays import Array
-from pca_accessor.blocks.checks import ends_in_totals
+from pca_accessor.blocks.arrays import Array, Rows, scattered
 from pca_accessor.blocks.errors import warn
-from pca_accessor.blocks.matrix import InMemory
+from pca_accessor.blocks.matrix import Block, InMemory, Matrix
 from pca_accessor.fitting.model import Model
 from pca_accessor.fitting.options import Options
 from pca_accessor.fitting.summing import gappiest, sum_rows
-from pca_accessor.fitting.table import TableFit
-from pca_accessor.labels import inputs
+from pca_accessor.fitting.supplementary import column_extremes
+from pca_accessor.labels import inputs, mistakes
+from pca_accessor.labels.grid import GridLayout
 from pca_accessor.labels.layout import Layout, Table
 from pca_accessor.linalg.sums import DiagonalSums
 
 
-def refuse_totals(table: Table, fit: TableFit) -> None:
-    """Raise if a spreadsheet's totals row was fitted, which shows as a dominant last score."""
-    matrix, model = table.matrix, fit.model
-    if (
-        not isinstance(matrix, InMemory)
-        or matrix.weights is not None
-        or (n := int(model.n_obs)) < 5
-    ):
+def check_table(table: Table, codes: Array | None = None) -> None:
+    """Refuse, or warn of, what people leave in tables by mistake. `codes` are the rows' groups."""
+    layout, matrix = table.layout, table.matrix
+    if not isinstance(matrix, InMemory):
         return
-    last = zip(fit.scores[-1, :2].tolist(), model.values[:2].tolist(), strict=True)
-    dominant = any(8 * score * score > n * value for score, value in last)
-    if dominant and ends_in_totals(matrix, model.centre, model.deviation):
-        raise ValueError(
-            f"The last row, {table.layout.name_row(matrix.shape[0] - 1)}, is the total of the "
-            "others, and would dominate the fit. Drop it with df.iloc[:-1]. If it is a real "
-            "observation, move it from the end."
-        )
+    mistakes.refuse_matrix(layout, matrix)
+    mistakes.refuse_totals(layout, matrix)
+    if not (isinstance(layout, GridLayout) and layout.features):
+        mistakes.warn_of_identifiers(layout.variable_index, matrix, codes)
+
+
+def without_rounding(table: Table, options: Options, model: Model | None = None) -> Matrix:
+    """Return the matrix with the cells that hold only rounding made constant, if any do.
+
+    Anomalies of a constant, as under sea ice, are its rounding, which standardizing would
+    blow up to a pattern. Such cells are tiny beside their field's others, with few values.
+    A `model` that is at hand saves a pass.
+    """
+    layout, matrix = table.layout, table.matrix
+    if not (options.standardize and isinstance(layout, GridLayout) and layout.features):
+        return matrix
+    deviation = _ranges(matrix) / 2 if model is None else model.deviation
+    tiny = np.zeros(len(deviation), dtype=bool)
+    for _, span in layout.spans():
+        if len(varying := deviation[span][deviation[span] > 0]):
+            tiny[span] = (deviation[span] > 0) & (
+                deviation[span] < min(1e-3 * np.quantile(varying, 0.9), 1e-2)
+            )
+    if tiny.any():
+        n = matrix.shape[0]
+        rows = matrix.take_rows(np.unique(scattered(n, 256))) if n > 256 else matrix
+        tiny &= rows.fold(1, _has_few_values, lambda left, right: np.append(left, right))
+    return matrix.changed(partial(_zeroed, tiny)) if tiny.any() else matrix
+
+
+def _ranges(matrix: Matrix) -> Array:
+    return np.asarray(column_extremes(matrix, np.ones(matrix.shape[0])).sum(axis=0))
+
+
+def _has_few_values(block: Block) -> Array:
+    ordered = np.sort(block.peek(), axis=0)
+    distinct = 1 + (np.diff(ordered, axis=0) > 0).sum(axis=0)
+    return np.asarray(distinct <= np.clip((ordered == ordered).sum(axis=0) // 3, 2, 24))
+
+
+def _zeroed(mask: Array, values: Array, rows: Rows, columns: slice) -> Array:
+    np.copyto(values, 0.0, where=mask[columns] & (values == values))
+    return values
 
 
 def warn_of_lost_rows(layout: Layout, n_obs: Array, n_rows: Array, gaps: Array) -> None:
-    """Warn if gaps have cost more than half the rows."""
-    if 2 * n_obs < n_rows:
+    """Warn if gaps have cost half the rows, or a few cells of a field a tenth of its steps."""
+    lost = n_rows - n_obs
+    if 10 * lost < n_rows:
+        return
+    counts = gaps[gaps < n_rows]
+    # Steps that are blank everywhere are no cell's fault, and no mask brings them back.
+    blank = counts.min(initial=int(lost))
+    cells = np.count_nonzero(counts > blank)
+    is_field = isinstance(layout, GridLayout) and (
+        len(layout.features) > 1 or (layout.features and len(counts) >= 30)
+    )
+    lead = f"{lost:,.0f} of {n_rows:,.0f} rows have gaps and were left out."
+    if (
+        isinstance(layout, GridLayout)
+        and is_field
+        and 10 * (lost - blank) >= n_rows
+        and 2 * cells <= len(counts)
+    ):
+        dims = next(iter(layout.samples)) if len(layout.samples) == 1 else list(layout.samples)
+        kept = (
+            f"data.count({dims!r}) == data.count({dims!r}).max()"
+            if blank
+            else f"data.notnull().all({dims!r})"
+        )
         warn(
-            f"{n_rows - n_obs:,.0f} of {n_rows:,.0f} rows have gaps and were left out. The most "
-            f"gaps are in {layout.name_variables(gappiest(gaps, n_rows))}. Drop those, or pass "
-            "missing='pairwise' or missing='impute'."
+            f"{lead} The gaps are in {cells:,} of {len(counts):,} cells. Mask those with "
+            f"data.where({kept}), or pass missing='impute'."
+        )
+    elif 2 * n_obs < n_rows:
+        warn(
+            f"{lead} The most gaps are in {layout.name_variables(gappiest(gaps, n_rows))}. Drop "
+            "those, or pass missing='pairwise' or missing='impute'."
         )
 
 
 def warn_of_groups(table: Table, groups: inputs.Groups, models: Model, options: Options) -> None:
     """Give the warnings of a single table for all groups together."""
     warn_of_negative(models, options)
-    grouped = groups.codes >= 0
-    if options.missing == "listwise" and 2 * models.n_obs.sum() < np.count_nonzero(grouped):
+    grouped, share = groups.codes >= 0, 0.9 if isinstance(table.layout, GridLayout) else 0.5
+    if options.missing == "listwise" and models.n_obs.sum() <= share * np.count_nonzero(grouped):
         matrix = table.matrix.take_rows(np.flatnonzero(grouped))
         sums = sum_rows(matrix, DiagonalSums)
         warn_of_lost_rows(table.layout, models.n_obs.sum(), sums.n_rows, sums.gaps)

@@ -64,7 +64,7 @@ def names(labels: Sequence[Hashable] | pd.Index) -> str:
 
 
 def variable_notes(layout: Layout, model: Model, options: Options) -> list[str]:
-    """Point out variables that dominate or look like a counter, in one model or a batch."""
+    """Point out variables that dominate, or that stand alone, in one model or a batch."""
     notes, every = [], model.variances.reshape(-1, model.mean.shape[-1])
     variances = model.n_obs.reshape(-1) @ every
     share = variances.max() / variances.sum()
@@ -74,14 +74,8 @@ def variable_notes(layout: Layout, model: Model, options: Options) -> list[str]:
             f"{shorten(top)} alone holds {min(share, 0.999):.1%} of the variance, so it dominates "
             "the fit. If the variables' units differ, pass standardize=True."
         )
-    if model.mean.ndim == 1 and (n := float(model.n_obs)) >= 20:
-        counter = np.sqrt(n * (n * n - 1) / 12 / (n - options.ddof))
-        (counters,) = np.isclose(model.deviation, counter, rtol=1e-12, atol=0).nonzero()
-        if len(counters) == 1 < len(variances):  # Several would be ranks.
-            notes.append(
-                f"{names(layout.variable_labels(counters))} counts the rows. If it is an "
-                "identifier or a year, move it to the index."
-            )
+    if advice := layout.pivot_advice():
+        notes.append(advice)
     return notes
 
 

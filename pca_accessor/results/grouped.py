@@ -15,7 +15,8 @@ from pca_accessor.fitting.batch import Batch
 from pca_accessor.fitting.options import check_count
 from pca_accessor.fitting.source import Source
 from pca_accessor.fitting.table import TableFit
-from pca_accessor.labels.layout import VARIABLES, Axis, locate_label
+from pca_accessor.labels.layout import VARIABLES, Axis
+from pca_accessor.labels.matching import locate_label
 from pca_accessor.linalg.directions import largest_angle
 from pca_accessor.report.display import Report
 from pca_accessor.results import describe

@@ -14,7 +14,8 @@ from pca_accessor.blocks.memory import require_memory
 from pca_accessor.fitting.bootstrap import Resamples, bootstrap
 from pca_accessor.fitting.model import Model
 from pca_accessor.fitting.options import check_choice, check_count, check_fraction
-from pca_accessor.labels.layout import VARIABLES, locate_label
+from pca_accessor.labels.layout import VARIABLES
+from pca_accessor.labels.matching import locate_label
 from pca_accessor.linalg.spectrum import count_explaining
 from pca_accessor.results.hints import Namespace
 from pca_accessor.results.kinds import Counts, Of

@@ -12,7 +12,8 @@ import xarray as xr
 from pca_accessor.blocks.arrays import Array
 from pca_accessor.fitting.model import Model
 from pca_accessor.fitting.rolling import RollingFit
-from pca_accessor.labels.layout import ROWS, VARIABLES, Layout, locate_label
+from pca_accessor.labels.layout import ROWS, VARIABLES, Layout
+from pca_accessor.labels.matching import locate_label
 from pca_accessor.report.display import Report, counted, shorten
 from pca_accessor.results import describe
 from pca_accessor.results.base import Result
