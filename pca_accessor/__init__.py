@@ -2,7 +2,7 @@
 
 from pca_accessor import accessors, datasets
 from pca_accessor.api import fit, fit_common, hierarchy, load
-from pca_accessor.results.common import CommonPCAResult
+from pca_accessor.results.cpc import CommonPCAResult
 from pca_accessor.results.grouped import GroupedPCAResult
 from pca_accessor.results.pca import PCAResult
 from pca_accessor.results.rolling import RollingPCAResult

@@ -8,17 +8,20 @@ import xarray as xr
 from pandas.api.typing import DataFrameGroupBy, Expanding, ExponentialMovingWindow, Rolling
 from xarray.typing import DataArrayGroupBy, DataArrayRolling, DatasetRolling
 
-from pca_accessor.fitting.options import Missing, Options, check_choice
+from pca_accessor.arguments import check_choice
+from pca_accessor.io.archive import read_archive
+from pca_accessor.io.codec import State
+from pca_accessor.io.files import FilePath
+from pca_accessor.io.schema import parts_of
 from pca_accessor.labels.inputs import GROUPS, WINDOWS
-from pca_accessor.report.archive import read_archive
-from pca_accessor.report.files import FilePath
+from pca_accessor.options import Missing, Options
+from pca_accessor.pipeline import Request
 from pca_accessor.results.base import Result
-from pca_accessor.results.build import Request
-from pca_accessor.results.common import CommonPCAResult
+from pca_accessor.results.cpc import CommonPCAResult
 from pca_accessor.results.grouped import GroupedPCAResult
 from pca_accessor.results.pca import PCAResult
-from pca_accessor.results.records import RECORDS
 from pca_accessor.results.rolling import RollingPCAResult
+from pca_accessor.results.rotated import RotatedPCAResult
 
 if TYPE_CHECKING:
     from xarray.core.groupby import DatasetGroupBy
@@ -287,7 +290,19 @@ def load(path: FilePath) -> Any:
     >>> pca_accessor.load("penguins.pca").n_obs
     342
     """
-    return read_archive(path, RECORDS, Result._validated)
+    return read_archive(path, _result)
+
+
+def _result(kind: str, state: State) -> Result[Any]:
+    classes: list[Any] = [
+        PCAResult,
+        RotatedPCAResult,
+        GroupedPCAResult,
+        CommonPCAResult,
+        RollingPCAResult,
+    ]
+    result: Result[Any] = {each._kind: each for each in classes}[kind](*parts_of(kind, state))
+    return result._validated()
 
 
 def _require_listwise(missing: Missing) -> None:

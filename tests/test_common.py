@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pca_accessor.linalg import common, stepwise
+from pca_accessor.models.cpc import likelihood as common
+from pca_accessor.models.cpc import stepwise
 from tests.support import close, close_up_to_sign, table
 
 VARIANCES = np.array([[9, 4, 1, 0.3], [6, 2, 2.5, 0.1], [12, 3, 0.5, 0.8]])

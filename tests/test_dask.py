@@ -106,7 +106,7 @@ def test_passes_are_few_and_results_stay_lazy(rng, make, chunks, options, passes
 
 
 def test_wide_data_in_row_chunks_is_never_joined(rng, monkeypatch):
-    monkeypatch.setattr("pca_accessor.blocks.chunked._SLAB_SIZE", 1000)
+    monkeypatch.setattr("pca_accessor.matrix.chunked._SLAB_SIZE", 1000)
     monkeypatch.setattr(da.Array, "rechunk", None)
     data = as_array(table(rng, 120, 900))
     data[4] = data[:, 7] = np.nan

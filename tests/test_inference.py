@@ -91,7 +91,7 @@ def test_blocks_allow_for_autocorrelation(rng):
 
 
 def test_a_long_bootstrap_shows_progress(rng, monkeypatch, capsys):
-    monkeypatch.setattr("pca_accessor.blocks.parallel.PROGRESS_DELAY", 0)
+    monkeypatch.setattr("pca_accessor.matrix.threads.PROGRESS_DELAY", 0)
     normal(rng).pca.fit(1).inference.eigenvalue_intervals(method="bootstrap", n_resamples=9)
     assert "Bootstrap" in capsys.readouterr().err
 

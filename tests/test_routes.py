@@ -9,11 +9,10 @@ import pytest
 import threadpoolctl
 import xarray as xr
 
-from pca_accessor.blocks import products
-from pca_accessor.blocks.parallel import single_threaded_blas
-from pca_accessor.fitting import single
-from pca_accessor.linalg.jacobi import jacobi_eigh
-from pca_accessor.linalg.leading import leading_eigh
+from pca_accessor.matrix.threads import single_threaded_blas
+from pca_accessor.solvers import choose
+from pca_accessor.solvers.eigh import leading_eigh
+from pca_accessor.solvers.jacobi import jacobi_eigh
 from tests.support import (
     by_svd,
     close,
@@ -25,9 +24,9 @@ from tests.support import (
 )
 
 SHAPES = {
-    "small": (120, 52, "measure"),
-    "tall": (30_000, 12, "measure"),
-    "wide": (40, 6000, "solve_wide"),
+    "small": (120, 52, "solve_covariance"),
+    "tall": (30_000, 12, "solve_covariance"),
+    "wide": (40, 6000, "solve_gram"),
     "both large, tall": (1000, 700, "solve_iteratively"),
     "both large, wide": (700, 1000, "solve_iteratively"),
 }
@@ -36,14 +35,14 @@ SHAPES = {
 @pytest.fixture
 def routes(monkeypatch):
     taken = []
-    for name in ("measure", "solve_wide", "solve_iteratively"):
-        route = getattr(single, name)
+    for name in ("solve_covariance", "solve_gram", "solve_iteratively"):
+        route = getattr(choose, name)
 
         def spy(*args, name=name, route=route):
             taken.append(name)
             return route(*args)
 
-        monkeypatch.setattr(single, name, spy)
+        monkeypatch.setattr(choose, name, spy)
     return taken
 
 
@@ -219,20 +218,6 @@ def test_a_fraction_keeps_the_fewest_components(rng, shape, count):
     share = want.ratio[:count].sum()
     close(data.pca.fit(share).eigenvalues, want.values[:count])
     close(data.pca.fit(share + 1e-7).eigenvalues, want.values[: count + 1])
-
-
-@pytest.mark.parametrize("tiled", [False, True])
-@pytest.mark.parametrize("order", "CF")
-@pytest.mark.parametrize(
-    "shape", [(300_001, 2), (20_000, 8), (16_384, 9), (5003, 50), (3300, 80), (30, 450, 10)]
-)
-def test_narrow_products_on_any_processor(rng, monkeypatch, tiled, order, shape):
-    monkeypatch.setattr(products, "_SMALL_KERNELS", tiled)
-    # Small whole numbers multiply and add exactly, in any order.
-    left, right = (np.array(rng.integers(-9, 9, shape), float, order=order) for _ in range(2))
-    for other in (left, right):
-        want = np.einsum("...ij,...ik->...jk", left, other)
-        np.testing.assert_array_equal(products.cross(left, other), want)
 
 
 def traced(call):

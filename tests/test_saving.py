@@ -137,7 +137,7 @@ def flipped(content):
         (lambda content: rewritten(content, array0=np.array([print], dtype=object)), "damaged"),
         (lambda content: rewritten(content, header={"result": ["eval", "1"]}), "damaged"),
         (lambda content: rewritten(content, header={"format": "other"}), "damaged"),
-        (lambda content: rewritten(content, header={"version": 2}), "newer"),
+        (lambda content: rewritten(content, header={"version": 3}), "newer"),
     ],
 )
 def test_a_bad_file_is_named(tmp_path, damage, message):
@@ -188,7 +188,7 @@ def test_a_time_zone_from_dateutil(tmp_path):
 
 
 def test_what_would_not_load_is_not_saved(tmp_path, monkeypatch):
-    monkeypatch.setattr("pca_accessor.report.codec._zone", lambda zone: "No/Such")
+    monkeypatch.setattr("pca_accessor.io.codec._zone", lambda zone: "No/Such")
     result = A.set_axis(pd.date_range("2020", periods=4, tz="UTC")).pca.fit()
     (path := tmp_path / "result").write_text("older")
     with pytest.raises(TypeError, match="nothing was saved"):

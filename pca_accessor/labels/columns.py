@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 lazy import pyarrow as pa
 
-from pca_accessor.blocks.arrays import Array, Rows
-from pca_accessor.blocks.checks import check_spread, outgrows_float64
-from pca_accessor.blocks.matrix import Computed, Panel
+from pca_accessor.arrays import Array, Rows
+from pca_accessor.matrix.blocks import Computed, Panel
+from pca_accessor.matrix.values import check_spread, outgrows_float64
 
 _SAMPLE = 400
 _LARGE = 2**17

@@ -14,7 +14,7 @@ import xarray as xr
 from xarray.typing import DataArrayGroupBy, DataArrayRolling, DatasetRolling
 lazy from dask.delayed import Delayed
 
-from pca_accessor.blocks.arrays import Array
+from pca_accessor.arrays import Array
 from pca_accessor.labels.matching import positions_of
 
 type Variable = xr.Variable[Any, Any, Any]

@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pca_accessor.blocks.arrays import Array
-from pca_accessor.fitting.windowing import Decay, Windows
+from pca_accessor.arrays import Array
 from pca_accessor.labels import hosts
-from pca_accessor.labels.frame import is_dask_frame, read_frame
-from pca_accessor.labels.grid import GridLayout, read_grid, time_dimension
 from pca_accessor.labels.layout import Layout, Table
 from pca_accessor.labels.matching import listing
+from pca_accessor.labels.pandas.frame import is_dask_frame, read_frame
 from pca_accessor.labels.weights import row_weights
-lazy from pca_accessor.labels.dask_frame import read_partitions
+from pca_accessor.labels.xarray.grid import GridLayout, read_grid, time_dimension
+from pca_accessor.models.windows.bounds import Decay, Windows
+lazy from pca_accessor.labels.pandas.partitions import read_partitions
 
 GROUPS = hosts.PANDAS_GROUPS + hosts.XARRAY_GROUPS
 WINDOWS = hosts.PANDAS_WINDOWS + hosts.XARRAY_WINDOWS

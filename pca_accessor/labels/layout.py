@@ -10,12 +10,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from pca_accessor.blocks.arrays import Array, MaybeLazy
-from pca_accessor.blocks.checks import first_unusable
-from pca_accessor.blocks.errors import CountError, DataError, UnusableValueError
-from pca_accessor.blocks.matrix import Matrix
-from pca_accessor.blocks.parallel import threads_for
+from pca_accessor.arrays import Array, MaybeLazy
+from pca_accessor.errors import CountError, DataError, UnusableValueError
 from pca_accessor.labels.matching import MOST_NAMED, listing
+from pca_accessor.matrix.blocks import Matrix
+from pca_accessor.matrix.threads import threads_for
+from pca_accessor.matrix.values import first_unusable
 
 
 class Along(Enum):

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pca_accessor.blocks.arrays import Array
+from pca_accessor.arrays import Array
 
 MOST_NAMED = 8
 

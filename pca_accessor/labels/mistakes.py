@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pca_accessor.blocks.arrays import Array, reciprocal, scattered
-from pca_accessor.blocks.errors import warn
-from pca_accessor.blocks.matrix import Block, InMemory
+from pca_accessor.arrays import Array, reciprocal, scattered
+from pca_accessor.errors import warn
 from pca_accessor.labels.layout import Layout
 from pca_accessor.labels.matching import listing
+from pca_accessor.matrix.blocks import Block, InMemory
 
 SAVED_INDEX = "saved index"
 #: In fewer rows, a run of whole numbers or a sum is too often chance.

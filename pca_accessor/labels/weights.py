@@ -1,19 +1,21 @@
 """Row weights and variable weights, matched by label and checked."""
 
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pca_accessor.blocks.arrays import Array
-from pca_accessor.labels.conventions import decoded
-from pca_accessor.labels.coordinates import aligned
-from pca_accessor.labels.fields import Field
-from pca_accessor.labels.grid import GridLayout
+from pca_accessor.arrays import Array
 from pca_accessor.labels.layout import Layout
 from pca_accessor.labels.matching import listing, require_labels
+from pca_accessor.labels.xarray.conventions import decoded
+from pca_accessor.labels.xarray.coordinates import aligned
+from pca_accessor.labels.xarray.fields import Field
+from pca_accessor.labels.xarray.grid import GridLayout
+from pca_accessor.options import Options
 
 _LATITUDE_UNITS = {"degrees_north", "degree_north", "degree_n", "degrees_n", "degreen", "degreesn"}
 _LATITUDE_NAMES = ("lat", "latitude")
@@ -60,7 +62,19 @@ def check_row_weights(weights: pd.Series[Any]) -> Array:
     return values
 
 
-def variable_weights(layout: Layout, given: Any) -> tuple[Array | None, Array | None]:
+def labelled_options(options: Options, layout: Layout, given: Any) -> Options:
+    """Add what depends on the variables' labels: the `given` weights, and the fields."""
+    if isinstance(layout, GridLayout) and layout.features:
+        options = replace(
+            options, field_starts=np.array([span.start for _, span in layout.spans()])
+        )
+    if given is None:
+        return options
+    weights, balance = _variable_weights(layout, given)
+    return replace(options, variable_weights=weights, balance=balance)
+
+
+def _variable_weights(layout: Layout, given: Any) -> tuple[Array | None, Array | None]:
     """Return the product of the weights, and each column's field if "balance" is one."""
     product = balance = None
     for each in given if isinstance(given, list | tuple) else [given]:

@@ -10,17 +10,17 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pca_accessor.blocks.arrays import Array, MaybeLazy, any_along
-from pca_accessor.fitting.model import Model
-from pca_accessor.labels.frame import FrameLayout
+from pca_accessor.arrays import Array, MaybeLazy, any_along
+from pca_accessor.io.archive import write_archive
+from pca_accessor.io.display import Report
+from pca_accessor.io.excel import write_workbook
+from pca_accessor.io.files import FilePath
+from pca_accessor.io.schema import state_of
 from pca_accessor.labels.layout import ROWS, VARIABLES, Labelled, Layout
 from pca_accessor.labels.matching import listing, locate_label
-from pca_accessor.report.archive import write_archive
-from pca_accessor.report.display import Report
-from pca_accessor.report.excel import write_workbook
-from pca_accessor.report.files import FilePath
-from pca_accessor.results.kinds import Of, Reasons
-from pca_accessor.results.records import RECORDS
+from pca_accessor.labels.pandas.frame import FrameLayout
+from pca_accessor.model import Model
+from pca_accessor.results.properties import Of, Reasons
 
 
 @lru_cache(maxsize=64)
@@ -36,14 +36,11 @@ class Result[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](Of[Data], ABC):
     _layout: Layout
     _names: pd.Index
 
+    #: What a saved file calls this kind of result.
+    _kind: ClassVar[str]
     #: The members that `to_excel` writes, besides the summary.
     _exported: ClassVar[tuple[str, ...]]
     _scores_name: ClassVar[str] = "scores"
-
-    def __init_subclass__(cls, saved_as: str | None = None) -> None:
-        super().__init_subclass__()
-        if saved_as:
-            RECORDS[saved_as] = cls
 
     @property
     @abstractmethod
@@ -146,8 +143,8 @@ class Result[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](Of[Data], ABC):
         >>> pca_accessor.load("notes.pca").scores.shape
         (200, 2)
         """
-        saved = replace(self._self_contained(), _layout=self._layout.in_memory())
-        write_archive(path, saved, RECORDS)
+        parts = {name.removeprefix("_"): part for name, part in self.__getstate__().items()}
+        write_archive(path, self._kind, state_of(self._kind, **parts))
 
     def to_excel(self, path: FilePath) -> None:
         """Write a workbook with one sheet for each table.
@@ -187,9 +184,6 @@ class Result[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](Of[Data], ABC):
     def _directions(self) -> Array:
         """The loadings whose signs `orient` looks at."""
         return self._model.vectors
-
-    def _self_contained(self) -> Self:
-        return self
 
     def _by_variable(self, values: Array, name: str, units: bool = False) -> Labelled:
         """Label variables-by-components values, with NaN for the variables that sit out."""

@@ -1,39 +1,31 @@
 """What results with a model for each group have in common."""
 
-from abc import abstractmethod
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pca_accessor.blocks.arrays import MaybeLazy
-from pca_accessor.fitting.batch import Batch
-from pca_accessor.fitting.model import Model
-from pca_accessor.fitting.options import Options
-from pca_accessor.labels.frame import product_index
+from pca_accessor.arrays import Array, MaybeLazy
+from pca_accessor.io import describe
+from pca_accessor.io.display import counted
 from pca_accessor.labels.inputs import Groups, match_groups
 from pca_accessor.labels.layout import ROWS
 from pca_accessor.labels.matching import find_labels, listing
-from pca_accessor.report.display import counted
-from pca_accessor.results import describe
+from pca_accessor.labels.pandas.frame import product_index
+from pca_accessor.model import Model
+from pca_accessor.models.groups import GroupedFit
 from pca_accessor.results.base import Result
-from pca_accessor.results.kinds import column, table
+from pca_accessor.results.properties import column, table
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ByGroup[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](Result[Data]):
     """Scores on the ungrouped rows, and tables by group."""
 
+    _fit: GroupedFit
     _groups: Groups
-    _options: Options
-    _score_values: MaybeLazy
-
-    @property
-    @abstractmethod
-    def _as_batch(self) -> Batch:
-        """The groups' models."""
 
     @table
     def scores(self) -> Any:
@@ -88,7 +80,7 @@ class ByGroup[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](Result[Data]):
                 "has no mean or model. Drop its rows, or fit again with them."
             )
         with table.computing(busy=True) as matrix:
-            scores = self._as_batch.scores(matrix, np.append(known, -1)[groups.codes])
+            scores = self._fit.batch.scores(matrix, np.append(known, -1)[groups.codes])
         return table.layout.label(scores, [ROWS, self._names], "scores")
 
     def _by_group(self, values: Any, name: str) -> Any:
@@ -96,19 +88,22 @@ class ByGroup[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](Result[Data]):
 
     @property
     def _model(self) -> Model:
-        return self._as_batch.models
+        return self._fit.batch.models
 
     @property
     def _scores(self) -> MaybeLazy:
-        return self._score_values
+        return self._fit.scores
+
+    def _flipped(self, signs: Array) -> Self:
+        return replace(self, _fit=self._fit.flipped(signs, self._groups.codes))
 
     def _facts(self) -> dict[str, str]:
-        labels, used = (self._groups.labels, int(self._model.n_obs[self._as_batch.fitted].sum()))
+        labels, used = (self._groups.labels, int(self._model.n_obs[self._fit.batch.fitted].sum()))
         keys = [name for name in labels.names if name is not None]
         why = "gaps or no fitted group"
         return {
             "Groups": counted(len(labels), "group")
             + (f" by {describe.names(keys)}" if keys else ""),
-            "Rows": describe.rows_fact(used, self._scores.shape[0], self._options, why),
+            "Rows": describe.rows_fact(used, self._scores.shape[0], self._fit.options, why),
             **describe.variable_facts(self._layout, self._model, self.excluded),
         }

@@ -1,35 +1,30 @@
 """A separate PCA for each group."""
 
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pca_accessor.blocks.arrays import Array, MaybeLazy, slices
-from pca_accessor.blocks.matrix import BLOCK_SIZE
-from pca_accessor.blocks.memory import require_memory
-from pca_accessor.fitting.batch import Batch
-from pca_accessor.fitting.options import check_count
-from pca_accessor.fitting.source import Source
-from pca_accessor.fitting.table import TableFit
+from pca_accessor.arguments import check_count
+from pca_accessor.arrays import slices
+from pca_accessor.io import describe
+from pca_accessor.io.display import Report
 from pca_accessor.labels.layout import VARIABLES, Axis
 from pca_accessor.labels.matching import locate_label
-from pca_accessor.linalg.directions import largest_angle
-from pca_accessor.report.display import Report
-from pca_accessor.results import describe
+from pca_accessor.matrix.blocks import BLOCK_SIZE
+from pca_accessor.matrix.memory import require_memory
 from pca_accessor.results.by_group import ByGroup
-from pca_accessor.results.kinds import Reasons, like_input
 from pca_accessor.results.pca import PCAResult
 from pca_accessor.results.plotting_batches import GroupPlots
+from pca_accessor.results.properties import Reasons, like_input
+from pca_accessor.solvers.directions import largest_angle
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GroupedPCAResult[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](
-    ByGroup[Data], saved_as="GroupedPCAResult"
-):
+class GroupedPCAResult[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](ByGroup[Data]):
     """One PCA for each group, with signs that agree across groups.
 
     ``data.groupby(...).pca.fit`` returns it. ``result[label]`` is that group's
@@ -49,10 +44,7 @@ class GroupedPCAResult[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](
     123
     """
 
-    _batch: Batch
-    _source: Source
-    _weights: MaybeLazy | None
-
+    _kind = "groups"
     _exported = ("loadings", "eigenvalues", "scores", "n_obs", "excluded_groups")
 
     @like_input
@@ -64,10 +56,8 @@ class GroupedPCAResult[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](
     @property
     def excluded_groups(self) -> Reasons:
         """The reason for each group that could not be fitted, and so has NaN."""
-        lost, needed = ~self._batch.fitted, (self._options.count or 1) + 1
-        otherwise = (
-            "nothing varies" if self._options.missing == "listwise" else "too few values that vary"
-        )
+        lost, needed = ~self._fit.batch.fitted, (self._fit.options.count or 1) + 1
+        otherwise = "nothing varies" if self._fit.options.drops_rows else "too few values that vary"
         reasons = [
             f"too few rows ({n} usable, {needed} needed)" if n < needed else otherwise
             for n in self._model.n_obs[lost].tolist()
@@ -110,36 +100,26 @@ class GroupedPCAResult[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](
 
     def __getitem__(self, label: Hashable) -> PCAResult[Data]:
         member = locate_label(self._groups.labels, label, "groups")
-        if not self._batch.fitted[member]:
+        if not self._fit.batch.fitted[member]:
             raise ValueError(f"The group {label!r} was not fitted. See excluded_groups.")
         (rows,) = (self._groups.codes == member).nonzero()
-        weights = None if self._weights is None else self._weights[rows]
-        source = replace(self._source, rows=rows, weights=weights)
-        fit = TableFit.member(self._batch, member, self._options, source, self._scores[rows])
+        fit = self._fit.member(member, rows)
         return PCAResult(self._layout.take_rows(rows), self._names[: fit.model.count], fit)
 
     def __iter__(self) -> Iterator[Hashable]:
-        return iter(self._groups.labels[self._batch.fitted])
+        return iter(self._groups.labels[self._fit.batch.fitted])
 
     def __len__(self) -> int:
-        return int(self._batch.fitted.sum())
-
-    @property
-    def _as_batch(self) -> Batch:
-        return self._batch
-
-    def _flipped(self, signs: Array) -> Self:
-        batch = self._batch.changed(lambda models: models.flipped(signs))
-        return replace(self, _batch=batch, _score_values=self._scores * signs[self._groups.codes])
+        return int(self._fit.batch.fitted.sum())
 
     def _report(self) -> Report:
         facts, labels = self._facts(), self._groups.labels
-        if not self._batch.fitted.all():
-            facts["Not fitted"] = describe.names(labels[~self._batch.fitted])
+        if not self._fit.batch.fitted.all():
+            facts["Not fitted"] = describe.names(labels[~self._fit.batch.fitted])
         shown = self._model[:8]
         first = shown.shown(shown.vectors[:, :, :1])[:, :, 0].T
         return Report(
-            f"PCA of each group's {describe.matrix_name(self._options)} matrix: "
+            f"PCA of each group's {describe.matrix_name(self._fit.options)} matrix: "
             + describe.components(self._model.count),
             facts,
             [
@@ -148,5 +128,5 @@ class GroupedPCAResult[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](
                     self._layout, first, labels, f"Loadings on {self._names[0]}"
                 ),
             ],
-            describe.variable_notes(self._layout, self._model, self._options),
+            describe.variable_notes(self._layout, self._model, self._fit.options),
         )

@@ -2,29 +2,27 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pca_accessor.blocks.arrays import Array, reciprocal
-from pca_accessor.blocks.errors import warn
-from pca_accessor.blocks.memory import require_memory
-from pca_accessor.fitting.bootstrap import Resamples, bootstrap
-from pca_accessor.fitting.model import Model
-from pca_accessor.fitting.options import check_choice, check_count, check_fraction
+from pca_accessor.arguments import check_choice, check_count, check_fraction
+from pca_accessor.arrays import Array, reciprocal
+from pca_accessor.errors import warn
 from pca_accessor.labels.layout import VARIABLES
 from pca_accessor.labels.matching import locate_label
-from pca_accessor.linalg.spectrum import count_explaining
+from pca_accessor.matrix.memory import require_memory
+from pca_accessor.model import Model
 from pca_accessor.results.hints import Namespace
-from pca_accessor.results.kinds import Counts, Of
+from pca_accessor.results.one_table import OneTable
+from pca_accessor.results.properties import Counts, Of
+from pca_accessor.solvers.refine import count_explaining
 from pca_accessor.stats import adequacy, retention, sampling, tests
+from pca_accessor.stats.bootstrap import Resamples, bootstrap
 from pca_accessor.stats.resampling import basic_interval
 from pca_accessor.stats.tests import ASSUMPTION, TestResult
-
-if TYPE_CHECKING:
-    from pca_accessor.results.pca import PCAResult
 
 type Method = Literal["normal", "bootstrap"]
 type Seed = int | np.random.Generator | None
@@ -66,12 +64,12 @@ class Inference[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](Namespace, Of[Da
     Assumes independent, normally distributed rows.
     """
 
-    def __init__(self, result: PCAResult[Data]) -> None:
+    def __init__(self, result: OneTable[Data]) -> None:
         self._fit, self._layout, self._names = (result._fit, result._layout, result._names)
         self._model, self._spectra = result._model, result._fit.spectra
         self._n = float(self._model.n_effective)
         # Holding the result keeps its scores safe from edits to `result.scores`.
-        self._result: PCAResult[Data] = result
+        self._result: OneTable[Data] = result
 
     def bartlett(self, small_sample: bool = False) -> pd.DataFrame:
         """Test, for each k, that the eigenvalues after the first k are all equal.

@@ -3,26 +3,26 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pca_accessor.blocks.arrays import Array, MaybeLazy, reciprocal
-from pca_accessor.blocks.matrix import Block, Matrix
-from pca_accessor.blocks.wrap import matrix_of
-from pca_accessor.fitting import distances
-from pca_accessor.fitting.model import Model
-from pca_accessor.fitting.options import check_choice, check_fraction
+from pca_accessor.arguments import check_choice, check_fraction
+from pca_accessor.arrays import Array, MaybeLazy, reciprocal
 from pca_accessor.labels.layout import ROWS, VARIABLES, Table
-from pca_accessor.linalg.moments import ROUNDING
+from pca_accessor.matrix.blocks import Block, Matrix
+from pca_accessor.matrix.source import Source
+from pca_accessor.matrix.wrap import matrix_of
+from pca_accessor.model import Model
+from pca_accessor.models import distances
+from pca_accessor.prepare.steps import prepared
 from pca_accessor.results.hints import Namespace
-from pca_accessor.results.kinds import Of, column, like_input, table
+from pca_accessor.results.one_table import OneTable
+from pca_accessor.results.properties import Of, column, like_input, table
+from pca_accessor.scatter.moments import ROUNDING
 from pca_accessor.stats.limits import shared_alpha, spe_limit, squared_distance_limit
-
-if TYPE_CHECKING:
-    from pca_accessor.results.pca import PCAResult
 
 
 class Observations[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](Namespace, Of[Data]):
@@ -39,15 +39,15 @@ class Observations[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](Namespace, Of
     ['t2', 't2_limit', 'spe', 'spe_limit', 'is_outlier']
     """
 
-    def __init__(self, result: PCAResult[Data], new: Table | None = None) -> None:
+    def __init__(self, result: OneTable[Data], new: Table | None = None) -> None:
         # Holding the result keeps its scores safe from edits to `result.scores`.
-        self._result: PCAResult[Data] = result
+        self._result: OneTable[Data] = result
         self._fit, self._names, self._new = result._fit, result._names, new is not None
         self._layout = result._layout if new is None else new.layout
         self._scores, self._source = self._fit.scores, self._fit.spectra.source
         if new is not None:
             with new.computing() as matrix:
-                self._source, self._scores = self._fit.hold(matrix)
+                self._source, self._scores = Source.holding(matrix), self._fit.project(matrix)
 
     @table
     def cos2(self) -> Any:
@@ -158,7 +158,7 @@ class Observations[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](Namespace, Of
         return squared_distance_limit(alpha, rank, n, ddof, new=new, exact=exact)
 
     def _data(self) -> Matrix:
-        return self._fit.filled(self._source())
+        return prepared(self._fit.steps, self._source())
 
     def _over_rows(self, measure: Callable[[Model, Block], Array], width: int) -> MaybeLazy:
         return self._data().map_rows(partial(measure, self._fit.model), width)

@@ -2,35 +2,31 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self, overload
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pca_accessor.blocks.arrays import Array, MaybeLazy, as_slice, reciprocal, take_rows
-from pca_accessor.blocks.wrap import matrix_of
-from pca_accessor.fitting import distances
-from pca_accessor.fitting.model import Model
-from pca_accessor.fitting.options import check_count
-from pca_accessor.fitting.supplementary import correlations
-from pca_accessor.fitting.table import TableFit
+from pca_accessor.arguments import check_count
+from pca_accessor.arrays import Array, as_slice, reciprocal, take_rows
+from pca_accessor.io import describe
+from pca_accessor.io.display import Report
 from pca_accessor.labels.layout import ROWS, VARIABLES, Table
-from pca_accessor.report.display import Report
-from pca_accessor.results import describe
-from pca_accessor.results.base import Result
+from pca_accessor.matrix.wrap import matrix_of
 from pca_accessor.results.hints import hint
 from pca_accessor.results.inference import Inference
-from pca_accessor.results.kinds import column, like_input, per_variable, table
 from pca_accessor.results.observations import Observations
+from pca_accessor.results.one_table import OneTable
 from pca_accessor.results.plotting import PCAPlots
+from pca_accessor.results.properties import column, like_input, per_variable, table
 from pca_accessor.results.rotated import RotatedPCAResult, rotate
 from pca_accessor.results.variables import Variables
+from pca_accessor.stats.supplementary import correlations
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PCAResult[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](Result[Data], saved_as="PCAResult"):
+class PCAResult[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](OneTable[Data]):
     """Principal components, with the labels of the data that they were fitted on.
 
     `pca_accessor.fit` and ``data.pca.fit`` return it. Tables are pandas objects for a
@@ -48,8 +44,7 @@ class PCAResult[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](Result[Data], sa
     ((344, 2), 342)
     """
 
-    _fit: TableFit
-
+    _kind = "table"
     _exported = ("loadings", "scaled_loadings", "scores", "mean", "scale")
 
     @like_input
@@ -195,9 +190,7 @@ class PCAResult[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](Result[Data], sa
         fit = self._fit
         table = Table(self._layout, fit.spectra.source()) if new is None else self._match(new)
         with table.computing() as matrix:
-            scores = fit.project(matrix) if fit.spectra.imputer else None
-            step = partial(distances.residuals, fit.model, scores, new is None)
-            values = matrix.map_rows(step, matrix.shape[1])
+            values = fit.residuals(matrix)
         left: Data = table.layout.label_data(values, differences=True)
         return left
 
@@ -299,28 +292,12 @@ class PCAResult[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](Result[Data], sa
             where = hint(name, type(self), spaces)
             raise AttributeError(f"'PCAResult' object has no attribute {name!r}.{where}")
 
-    def _match(self, new: Any) -> Table:
-        return self._layout.match(new, self._model.active)
-
     def _rebuild(self, scores: Table) -> Data:
-        factors = np.column_stack([self._model.regression, self._model.mean])
-        values = scores.matrix.fill_rows(partial(distances.reconstruct, factors), len(factors))
-        data: Data = scores.layout.label_data(values)
+        data: Data = scores.layout.label_data(self._fit.rebuild(scores.matrix))
         return data
-
-    @property
-    def _model(self) -> Model:
-        return self._fit.model
-
-    @property
-    def _scores(self) -> MaybeLazy:
-        return self._fit.scores
 
     def _flipped(self, signs: Array) -> Self:
         return replace(self, _fit=self._fit.flipped(signs))
-
-    def _self_contained(self) -> Self:
-        return replace(self, _fit=self._fit.self_contained())
 
     def _tables(self) -> dict[str, pd.DataFrame]:
         variables: Any = self.variables

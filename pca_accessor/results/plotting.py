@@ -2,23 +2,23 @@
 
 from collections.abc import Hashable, Sequence
 from itertools import combinations
-from typing import TYPE_CHECKING, Any, Literal, cast
+from typing import Any, Literal, cast
 
 import numpy as np
 import pandas as pd
 lazy import matplotlib.axes
 lazy import matplotlib.figure
 
-from pca_accessor.blocks.arrays import Array
-from pca_accessor.fitting.options import check_choice, is_count
+from pca_accessor.arguments import check_choice, is_count
+from pca_accessor.arrays import Array
+from pca_accessor.io.display import shorten
 from pca_accessor.labels.layout import VARIABLES
-from pca_accessor.report.display import shorten
+from pca_accessor.results.base import Result
 from pca_accessor.results.hints import Namespace
-lazy from pca_accessor.report import plots
-
-if TYPE_CHECKING:
-    from pca_accessor.results.base import Result
-    from pca_accessor.results.pca import PCAResult
+from pca_accessor.results.inference import Inference
+from pca_accessor.results.observations import Observations
+from pca_accessor.results.one_table import OneTable
+lazy from pca_accessor import plotting
 
 # Aliases, so that help() neither imports matplotlib nor needs it.
 type Axes = matplotlib.axes.Axes
@@ -36,7 +36,7 @@ class Plots(Namespace):
 
     @property
     def _draw(self) -> Any:
-        return plots
+        return plotting
 
     def _title(self, j: int) -> str:
         return f"{shorten(self._names[j])} ({self._ratio[j]:.1%})" if j >= 0 else ""
@@ -291,7 +291,7 @@ class PCAPlots(ComponentPlots):
     'PC1 (68.8%)'
     """
 
-    def __init__(self, result: PCAResult[Any]) -> None:
+    def __init__(self, result: OneTable[Any]) -> None:
         model = result._model
         super().__init__(result, model.ratio, model.shown(model.vectors), model.correlations)
         self._pca = result
@@ -300,7 +300,7 @@ class PCAPlots(ComponentPlots):
         """Draw each kept component's share, the cumulative share, and optional 95% intervals."""
         if not intervals:
             return self._scree(ax, None)
-        bounds = self._pca.inference.eigenvalue_intervals()[["low", "high"]].to_numpy().T
+        bounds = Inference(self._pca).eigenvalue_intervals()[["low", "high"]].to_numpy().T
         return self._scree(ax, bounds / self._pca._model.total)
 
     def outliers(
@@ -315,7 +315,7 @@ class PCAPlots(ComponentPlots):
         By default, each `view` that says something: distances need more rows than
         variables, and SPE needs discarded components.
         """
-        rows, fit, draw = self._pca.observations, self._pca._fit, self._draw
+        rows, fit, draw = Observations(self._pca), self._pca._fit, self._draw
         views = [view]
         if view is None:
             views = []
@@ -331,5 +331,5 @@ class PCAPlots(ComponentPlots):
                 distance, limit = (np.asarray(rows._mahalanobis), rows.mahalanobis_limit(alpha))
                 draw.lines.distances(panel, self._layout.row_index, distance, limit, alpha)
             else:
-                draw.lines.t2_against_spe(panel, self._pca._flat.observations.outliers(alpha))
+                draw.lines.t2_against_spe(panel, Observations(self._pca._flat).outliers(alpha))
         return whole

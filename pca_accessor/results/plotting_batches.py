@@ -1,20 +1,19 @@
 """The plots of results with many models: groups and windows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any, cast
+from collections.abc import Callable, Hashable
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
-from pca_accessor.blocks.arrays import Array
-from pca_accessor.report.display import shorten
+from pca_accessor.arrays import Array
+from pca_accessor.io.display import shorten
+from pca_accessor.labels.matching import locate_label
+from pca_accessor.models.windows.fit import RollingFit
+from pca_accessor.results.base import Result
+from pca_accessor.results.by_group import ByGroup
 from pca_accessor.results.plotting import Axes, Components, Figure, Kind, Plots
-
-if TYPE_CHECKING:
-    from pca_accessor.results.by_group import ByGroup
-    from pca_accessor.results.common import CommonPCAResult
-    from pca_accessor.results.rolling import RollingPCAResult
 
 _MOST_LINES = 12
 
@@ -26,7 +25,7 @@ class _ByGroupPlots(Plots, ABC):
         self._key = (
             ", ".join(str(name) for name in self._groups.labels.names if name is not None) or None
         )
-        (self._fitted,) = result._as_batch.fitted.nonzero()
+        (self._fitted,) = result._fit.batch.fitted.nonzero()
         largest = np.argsort(-self._models.n_obs[self._fitted], kind="stable")[:_MOST_LINES]
         self._shown = self._fitted[np.sort(largest)]
 
@@ -121,16 +120,15 @@ class CommonPlots(_ByGroupPlots):
     Arguments and return values are as in `ComponentPlots`.
     """
 
-    def __init__(self, result: CommonPCAResult[Any]) -> None:
+    def __init__(self, result: ByGroup[Any], errors: Callable[[], Array] | None) -> None:
         super().__init__(result)
-        self._common = result
+        self._errors = errors
 
     def loadings(
         self, components: Components = None, *, kind: Kind = None, ax: Axes | None = None
     ) -> Any:
         """Draw the common loadings, with their standard errors after maximum likelihood."""
-        first, common = self._models[0], self._common
-        errors = None if common._fit.bases is None else common._loading_errors()
+        first, errors = self._models[0], self._errors() if self._errors else None
         return self._loadings(ax, first.shown(first.vectors), components, kind, errors)
 
 
@@ -141,9 +139,9 @@ class RollingPlots(Plots):
     the group to draw; the default is the first.
     """
 
-    def __init__(self, result: RollingPCAResult[Any]) -> None:
+    def __init__(self, result: Result[Any], fit: RollingFit, panel: pd.Index | None) -> None:
         super().__init__(result, result._model.pooled_ratio)
-        self._rolling = result
+        self._fit, self._panel = fit, panel
 
     def __call__(self, *, group: Hashable = None) -> Figure:
         """Draw an overview: explained variance, and the leading loadings, over time."""
@@ -160,7 +158,7 @@ class RollingPlots(Plots):
         """Draw each component's share of the variance over time."""
         chosen, rows, draw = self._chosen(components, 6), self._rows(group), self._draw
         own: Axes = draw.canvas.axes(ax, 1.3, 0.7)
-        ratio = self._rolling._fit.by_row(self._result._model.ratio[:, chosen])[rows]
+        ratio = self._fit.by_row(self._result._model.ratio[:, chosen])[rows]
         draw.lines.series(own, self._layout.row_index[rows], ratio, list(map(self._title, chosen)))
         draw.lines.percent(own)
         draw.canvas.label_axes(own, y="Explained variance")
@@ -188,7 +186,7 @@ class RollingPlots(Plots):
     def _loadings_over_time(self, panels: list[Axes], chosen: list[int], group: Hashable) -> None:
         models, fit, rows, draw = (
             self._result._model,
-            self._rolling._fit,
+            self._fit,
             self._rows(group),
             self._draw,
         )
@@ -206,15 +204,15 @@ class RollingPlots(Plots):
             draw.canvas.footnote(panels[0], f"strongest {len(top)} of {p:,} variables")
 
     def _rows(self, group: Hashable) -> Any:
-        panel = self._rolling._panel
+        panel = self._panel
         if panel is None and group is not None:
             raise ValueError("group= is for panels, as from df.groupby(key).rolling(...).")
         return (
             np.s_[:]
             if panel is None
-            else self._rolling._rows_of(panel[0] if group is None else group)
+            else self._fit.rows_of(0 if group is None else locate_label(panel, group, "groups"))
         )
 
     def _name_group(self, ax: Axes, group: Hashable) -> None:
-        if (panel := self._rolling._panel) is not None:
+        if (panel := self._panel) is not None:
             self._draw.canvas.label_axes(ax, title=shorten(panel[0] if group is None else group))

@@ -9,23 +9,21 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pca_accessor.blocks.arrays import Array
-from pca_accessor.fitting.model import Model
-from pca_accessor.fitting.rolling import RollingFit
+from pca_accessor.arrays import Array
+from pca_accessor.io import describe
+from pca_accessor.io.display import Report, counted, shorten
 from pca_accessor.labels.layout import ROWS, VARIABLES, Layout
 from pca_accessor.labels.matching import locate_label
-from pca_accessor.report.display import Report, counted, shorten
-from pca_accessor.results import describe
+from pca_accessor.model import Model
+from pca_accessor.models.windows.fit import RollingFit
 from pca_accessor.results.base import Result
-from pca_accessor.results.kinds import column, like_input, table
 from pca_accessor.results.pca import PCAResult
 from pca_accessor.results.plotting_batches import RollingPlots
+from pca_accessor.results.properties import column, like_input, table
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RollingPCAResult[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](
-    Result[Data], saved_as="RollingPCAResult"
-):
+class RollingPCAResult[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](Result[Data]):
     """A PCA for each window, on the input's rows. Each sign follows the window before.
 
     ``.pca.fit`` on `rolling`, `expanding` or `ewm` returns it. Tables have NaN where a
@@ -47,6 +45,7 @@ class RollingPCAResult[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](
     _whole: Layout
     _panel: pd.Index | None
 
+    _kind = "windows"
     _exported = ("eigenvalues", "explained_variance_ratio", "loadings", "scores", "drift", "n_obs")
 
     __iter__ = None
@@ -86,7 +85,7 @@ class RollingPCAResult[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](
     @property
     def plot(self) -> RollingPlots:
         """The plots. Call it for an overview, or one of its methods for a single plot."""
-        return RollingPlots(self)
+        return RollingPlots(self, self._fit, self._panel)
 
     def residuals(self) -> Data:
         """Return each row less its reconstruction by the model that scores it."""
@@ -103,7 +102,7 @@ class RollingPCAResult[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](
     def __getitem__(self, label: Hashable) -> PCAResult[Data]:
         index, own = self._layout.row_index, self._fit.own
         if self._panel is not None and isinstance(label, tuple) and len(label) > index.nlevels:
-            within = self._rows_of(label[0])
+            within = self._fit.rows_of(locate_label(self._panel, label[0], "groups"))
             label = label[1] if len(label) == 2 else label[1:]
             index, own = index[within], own[within]
         member = own[locate_label(index, label, "rows")]
@@ -111,12 +110,6 @@ class RollingPCAResult[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](
             raise ValueError(f"The window at {label!r} has too few usable rows. See n_obs.")
         fit, rows = self._fit.window(member)
         return PCAResult(self._whole.take_rows(rows), self._names[: fit.model.count], fit)
-
-    def _rows_of(self, group: Hashable) -> Array:
-        """Mark the rows of one group of a panel."""
-        assert self._panel is not None
-        series = self._fit.by_row(self._fit.windows.series, -1)
-        return np.asarray(series == locate_label(self._panel, group, "groups"))
 
     def _by_row(self, values: Array, name: str) -> Any:
         return self._layout.label(self._fit.by_row(values), [ROWS, self._names], name)

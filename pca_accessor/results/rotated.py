@@ -8,29 +8,28 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pca_accessor.blocks.arrays import Array, MaybeLazy, times
-from pca_accessor.blocks.matrix import Block
-from pca_accessor.blocks.wrap import matrix_of
-from pca_accessor.fitting.model import Model
-from pca_accessor.fitting.options import check_choice
-from pca_accessor.fitting.table import TableFit
+from pca_accessor.arguments import check_choice
+from pca_accessor.arrays import Array, MaybeLazy, times
+from pca_accessor.io import describe
+from pca_accessor.io.display import Excerpt, Report
 from pca_accessor.labels.layout import ROWS, Layout
-from pca_accessor.linalg.directions import conventional_signs
-from pca_accessor.linalg.rotation import promax, varimax
-from pca_accessor.report.display import Excerpt, Report
-from pca_accessor.results import describe
-from pca_accessor.results.base import Result, component_names
-from pca_accessor.results.kinds import column, like_input, table
+from pca_accessor.matrix.blocks import Block
+from pca_accessor.matrix.wrap import matrix_of
+from pca_accessor.model import Model
+from pca_accessor.models.pca import TableFit
+from pca_accessor.models.rotation import promax, varimax
+from pca_accessor.results.base import component_names
+from pca_accessor.results.one_table import OneTable
 from pca_accessor.results.plotting import ComponentPlots
+from pca_accessor.results.properties import column, like_input, table
+from pca_accessor.solvers.directions import conventional_signs
 
 #: With a rotation this ill-conditioned, two components correlate beyond 0.9999.
 _DEGENERATE = 150
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RotatedPCAResult[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](
-    Result[Data], saved_as="RotatedPCAResult"
-):
+class RotatedPCAResult[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](OneTable[Data]):
     """Rotated components "RC1", "RC2", ..., from `PCAResult.rotate`.
 
     Examples
@@ -40,12 +39,12 @@ class RotatedPCAResult[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](
     [0.92, -0.15, 0.79, 0.79]
     """
 
-    #: The unrotated model, with the rotated scores.
-    _fit: TableFit
+    #: `_fit` has the unrotated model, and the rotated scores.
     _method: str
     #: Takes the unrotated scaled loadings to the rotated ones.
     _rotation: Array
 
+    _kind = "rotated"
     _exported = ("scaled_loadings", "standardized_scores", "component_correlations")
     _scores_name = "standardized_scores"
 
@@ -97,7 +96,7 @@ class RotatedPCAResult[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](
         >>> list(notes.pca.fit(2).rotate().transform(notes.tail()))
         ['RC1', 'RC2']
         """
-        table = self._layout.match(new, self._model.active)
+        table = self._match(new)
         with table.computing() as matrix:
             scores = _rotated(self._fit.project(matrix), self._model, self._rotation)
         return table.layout.label(scores, [ROWS, self._names], self._scores_name)
@@ -110,21 +109,9 @@ class RotatedPCAResult[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](
     def _directions(self) -> Array:
         return np.asarray((self._model.vectors * self._model.score_deviations) @ self._rotation)
 
-    @property
-    def _model(self) -> Model:
-        return self._fit.model
-
-    @property
-    def _scores(self) -> MaybeLazy:
-        return self._fit.scores
-
     def _flipped(self, signs: Array) -> Self:
         fit = replace(self._fit, scores=self._scores * signs)
         return replace(self, _fit=fit, _rotation=self._rotation * signs)
-
-    def _self_contained(self) -> Self:
-        spectra = replace(self._fit.spectra, known_analysed=None, known_unit=None)
-        return replace(self, _fit=replace(self._fit, spectra=spectra))
 
     def _report(self) -> Report:
         model, options, layout, names = (self._model, self._fit.options, self._layout, self._names)

@@ -1,18 +1,16 @@
 """How the variables relate to the components."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pca_accessor.blocks.arrays import Array
+from pca_accessor.arrays import Array
 from pca_accessor.labels.layout import VARIABLES
 from pca_accessor.results.hints import Namespace
-from pca_accessor.results.kinds import Of, like_input, per_variable
-
-if TYPE_CHECKING:
-    from pca_accessor.results.pca import PCAResult
+from pca_accessor.results.one_table import OneTable
+from pca_accessor.results.properties import Of, like_input, per_variable
 
 
 class Variables[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](Namespace, Of[Data]):
@@ -29,8 +27,8 @@ class Variables[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](Namespace, Of[Da
     body_mass_g        0.91  0.07
     """
 
-    def __init__(self, result: PCAResult[Data]) -> None:
-        self._result: PCAResult[Data] = result
+    def __init__(self, result: OneTable[Data]) -> None:
+        self._result: OneTable[Data] = result
         self._model = result._model
 
     @like_input

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pca_accessor.blocks.arrays import Array
+from pca_accessor.arrays import Array
 
 
 def kaiser_meyer_olkin(values: Array, vectors: Array) -> tuple[float, Array]:

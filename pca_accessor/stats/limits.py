@@ -4,7 +4,7 @@ import math
 
 lazy from scipy import special
 
-from pca_accessor.blocks.arrays import Array
+from pca_accessor.arrays import Array
 
 
 def squared_distance_limit(

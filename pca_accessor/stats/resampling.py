@@ -3,7 +3,7 @@
 import numpy as np
 lazy from scipy import special
 
-from pca_accessor.blocks.arrays import Array
+from pca_accessor.arrays import Array
 
 
 def basic_interval(

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pca_accessor.blocks.arrays import Array, slices
-from pca_accessor.blocks.parallel import with_progress
+from pca_accessor.arrays import Array, slices
+from pca_accessor.matrix.threads import with_progress
 
 
 def leading_true(passed: Array) -> int:

@@ -6,7 +6,7 @@ Variances are those of sqrt(m) times the estimate, with m = n - 1.
 import numpy as np
 lazy from scipy import special
 
-from pca_accessor.blocks.arrays import Array, reciprocal, slices
+from pca_accessor.arrays import Array, reciprocal, slices
 
 #: Eigenvalues closer than this share of their size are taken as equal.
 _TIED = 1e-8

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 lazy from scipy import special
 
-from pca_accessor.blocks.arrays import Array
+from pca_accessor.arrays import Array
 
 ASSUMPTION = "Assumes independent, normally distributed rows."
 

@@ -1,1 +1,0 @@
-"""Reading a matrix block by block, in memory or through dask, without copying it."""

@@ -1,0 +1,89 @@
+"""What is wrong with the data: errors before a fit, and warnings after it."""
+
+import numpy as np
+
+from pca_accessor.arrays import Array
+from pca_accessor.errors import warn
+from pca_accessor.labels import inputs, mistakes
+from pca_accessor.labels.layout import Layout, Table
+from pca_accessor.labels.xarray.grid import GridLayout
+from pca_accessor.matrix.blocks import InMemory
+from pca_accessor.model import Fit, Model
+from pca_accessor.options import Options
+from pca_accessor.prepare.screening import gappiest
+from pca_accessor.scatter.passes import sum_rows
+from pca_accessor.scatter.sums import DiagonalSums
+
+
+def check_table(table: Table, codes: Array | None = None) -> None:
+    """Refuse, or warn of, what people leave in tables by mistake. `codes` are the rows' groups."""
+    layout, matrix = table.layout, table.matrix
+    if not isinstance(matrix, InMemory):
+        return
+    mistakes.refuse_matrix(layout, matrix)
+    mistakes.refuse_totals(layout, matrix)
+    if not (isinstance(layout, GridLayout) and layout.features):
+        mistakes.warn_of_identifiers(layout.variable_index, matrix, codes)
+
+
+def warn_of_table(layout: Layout, fit: Fit, options: Options) -> None:
+    """Warn of rows that gaps have cost, and of a negative eigenvalue."""
+    if options.drops_rows:
+        warn_of_lost_rows(layout, fit.moments.n_obs, fit.moments.n_rows, fit.moments.gaps)
+    warn_of_negative(fit.model, options)
+
+
+def warn_of_lost_rows(layout: Layout, n_obs: Array, n_rows: Array, gaps: Array) -> None:
+    """Warn if gaps have cost half the rows, or a few cells of a field a tenth of its steps."""
+    lost = n_rows - n_obs
+    if 10 * lost < n_rows:
+        return
+    counts = gaps[gaps < n_rows]
+    # Steps that are blank everywhere are no cell's fault, and no mask brings them back.
+    blank = counts.min(initial=int(lost))
+    cells = np.count_nonzero(counts > blank)
+    is_field = isinstance(layout, GridLayout) and (
+        len(layout.features) > 1 or (layout.features and len(counts) >= 30)
+    )
+    lead = f"{lost:,.0f} of {n_rows:,.0f} rows have gaps and were left out."
+    if (
+        isinstance(layout, GridLayout)
+        and is_field
+        and 10 * (lost - blank) >= n_rows
+        and 2 * cells <= len(counts)
+    ):
+        dims = next(iter(layout.samples)) if len(layout.samples) == 1 else list(layout.samples)
+        kept = (
+            f"data.count({dims!r}) == data.count({dims!r}).max()"
+            if blank
+            else f"data.notnull().all({dims!r})"
+        )
+        warn(
+            f"{lead} The gaps are in {cells:,} of {len(counts):,} cells. Mask those with "
+            f"data.where({kept}), or pass missing='impute'."
+        )
+    elif 2 * n_obs < n_rows:
+        warn(
+            f"{lead} The most gaps are in {layout.name_variables(gappiest(gaps, n_rows))}. Drop "
+            "those, or pass missing='pairwise' or missing='impute'."
+        )
+
+
+def warn_of_groups(table: Table, groups: inputs.Groups, models: Model, options: Options) -> None:
+    """Give the warnings of a single table for all groups together."""
+    warn_of_negative(models, options)
+    grouped, share = groups.codes >= 0, 0.9 if isinstance(table.layout, GridLayout) else 0.5
+    if options.drops_rows and models.n_obs.sum() <= share * np.count_nonzero(grouped):
+        matrix = table.matrix.take_rows(np.flatnonzero(grouped))
+        sums = sum_rows(matrix, DiagonalSums)
+        warn_of_lost_rows(table.layout, models.n_obs.sum(), sums.n_rows, sums.gaps)
+
+
+def warn_of_negative(model: Model, options: Options) -> None:
+    """Warn of a negative eigenvalue."""
+    if not options.scatter.complete_rows and (model.values < 0).any():
+        warn(
+            f"A pairwise matrix has a negative eigenvalue, {np.nanmin(model.values):.3g}, because "
+            "its entries come from different rows. That component's loadings and scores are set "
+            "to zero. Keep fewer components, or pass missing='impute'."
+        )

@@ -1,1 +1,0 @@
-"""From an unlabelled matrix to a fitted model: the routes, groups and windows."""

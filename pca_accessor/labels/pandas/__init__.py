@@ -1,0 +1,1 @@
+"""The layouts of pandas and dask DataFrames."""

@@ -1,0 +1,1 @@
+"""Fitted models without labels: of one table, of groups and of windows."""

@@ -1,0 +1,1 @@
+"""Common principal components: Flury's models of several covariance matrices."""

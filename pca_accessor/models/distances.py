@@ -1,0 +1,95 @@
+"""What a model says about each row of a block, beyond its scores.
+
+T2 is Hotelling's distance along the components, and SPE the squared distance from them
+(Jackson 1991). Blocks are (n, p), or (n, k) of scores.
+"""
+
+import numpy as np
+
+from pca_accessor.arrays import Array, keep_only, reciprocal, times
+from pca_accessor.matrix.blocks import Block
+from pca_accessor.matrix.values import refuse_unusable
+from pca_accessor.model import Model
+from pca_accessor.models.scores import Projector, residuals
+
+
+def _analysed(model: Model, block: Block) -> Array:
+    return Projector.of(model).analysed(block.read(minus=model.centre))
+
+
+def _row_squares(values: Array) -> Array:
+    squares: Array = np.einsum("ij,ij->i", values, values)
+    return squares
+
+
+def cos2(model: Model, block: Block) -> Array:
+    """Return the squared cosines of each analysed row with the components."""
+    values = _analysed(model, block)
+    shares = np.square(times(values, model.vectors))
+    shares *= reciprocal(_row_squares(values), np.nan)[:, None]
+    return shares
+
+
+def t2_and_spe(model: Model, block: Block) -> Array:
+    """Return each row's squared distances along the components and from them."""
+    values = _analysed(model, block)
+    real = model.values > 0
+    scores = times(values, model.vectors[:, real])
+    t2 = np.square(scores) @ (1 / model.values[real])
+    if real.sum() == model.active.sum():
+        return np.column_stack([t2, 0 * t2])
+    values -= times(scores, model.vectors[:, real].T)
+    return np.column_stack([t2, _row_squares(values)])
+
+
+def t2_spe_and_weight(model: Model, block: Block) -> Array:
+    """Return `t2_and_spe`, and each row's weight."""
+    distances = t2_and_spe(model, block)
+    weights = np.ones(len(distances)) if block.weights is None else block.weights
+    return np.column_stack([distances, weights])
+
+
+def score_powers(model: Model, block: Block) -> Array:
+    """Sum the powers 0, 2 and 4 of a block of scores, standardized and weighted."""
+    inverse = reciprocal(model.score_deviations)
+    squares = np.square(block.peek() * inverse)
+    gappy = np.isnan(squares[:, 0])
+    squares[gappy] = 0.0
+    weights = ~gappy * (1.0 if block.weights is None else block.weights)
+    return np.stack([np.full(model.count, weights.sum()), weights @ squares, weights @ squares**2])
+
+
+def contributions(factors: Array, block: Block) -> Array:
+    """Return a block of scores squared, weighted, and multiplied by `factors`."""
+    shares: Array = np.square(block.peek()) * factors
+    return shares if block.weights is None else shares * block.weights[:, None]
+
+
+def squared_distances(model: Model, whitener: Array, block: Block) -> Array:
+    """Return each row's squared Mahalanobis distance. `whitener` acts on the data's units."""
+    values = block.read(minus=model.centre)
+    if not model.active.all():
+        keep_only(values, model.active)
+    return _row_squares(times(values, whitener))[:, None]
+
+
+def t2_contributions(model: Model, block: Block) -> Array:
+    """Split each row's T2 among the variables."""
+    values = _analysed(model, block)
+    values *= times(times(values, model.vectors * reciprocal(model.values)), model.vectors.T)
+    values[:, ~model.active] = np.nan
+    return values
+
+
+def block_residuals(model: Model, block: Block) -> Array:
+    """Return each row less its reconstruction, in the data's units."""
+    rows = block.peek()
+    refuse_unusable(rows)
+    return residuals(model, rows, Projector.of(model).scores(rows))
+
+
+def reconstruct(regression_and_mean: Array, block: Block, out: Array) -> None:
+    """Write the data that a block of scores stands for."""
+    scores = block.peek()
+    with_ones = np.vstack([scores.T, np.ones(len(scores))])
+    np.matmul(regression_and_mean, with_ones, out=out.T)

@@ -1,0 +1,97 @@
+"""The options of a fit, checked."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal, Self
+
+from pca_accessor.arguments import check_choice, is_count, is_number
+from pca_accessor.arrays import Array
+from pca_accessor.errors import CountError
+from pca_accessor.scatter.kinds import Listwise, Pairwise, Scatter
+
+type Missing = Literal["listwise", "pairwise", "impute"]
+
+
+@dataclass(frozen=True)
+class Options:
+    """What to fit."""
+
+    n_components: int | float | None = None
+    standardize: bool = False
+    missing: Missing = "listwise"
+    ddof: float = 1
+    variable_weights: Array | None = None
+    #: The data variable of each column, where all are to have the same total variance.
+    balance: Array | None = None
+    #: The first column of each field, where the variables are the cells of fields.
+    field_starts: Array | None = None
+    #: Whether data with fewer than `n_components` components gives those that it has.
+    at_most: bool = False
+
+    def __post_init__(self) -> None:
+        check_choice("missing", self.missing, ("listwise", "pairwise", "impute"))
+        if self.standardize not in (True, False):
+            raise TypeError(f"standardize={self.standardize!r} must be True or False.")
+        if not is_number(self.ddof) or not self.ddof >= 0:
+            raise ValueError(f"ddof={self.ddof!r} must be a number, 0 or more.")
+        if self.fills_gaps and self.count is None:
+            raise ValueError(
+                "missing='impute' fills gaps from a fixed number of components, so "
+                f"n_components={self.n_components!r} must be a count, such as 2."
+            )
+
+    @cached_property
+    def scatter(self) -> Scatter:
+        """The way to estimate the covariance matrix."""
+        if self.missing == "pairwise":
+            return Pairwise(self.ddof, self.standardize)
+        return Listwise(self.ddof)
+
+    @property
+    def fills_gaps(self) -> bool:
+        """Whether a preparation step fills the gaps."""
+        return self.missing == "impute"
+
+    @property
+    def drops_rows(self) -> bool:
+        """Whether a row with a gap is left out."""
+        return self.scatter.complete_rows and not self.fills_gaps
+
+    @property
+    def has_weightless(self) -> bool:
+        """Whether some variable has the weight zero."""
+        return self.variable_weights is not None and not self.variable_weights.all()
+
+    @property
+    def count(self) -> int | None:
+        """The number of components, if a valid one was asked for."""
+        wanted = self.n_components
+        return int(wanted) if is_count(wanted) and wanted else None
+
+    @property
+    def share(self) -> float | None:
+        """The share of variance to explain, if a valid one was asked for."""
+        wanted = self.n_components
+        return float(wanted) if wanted and is_number(wanted) and 0 < wanted < 1 else None
+
+    @property
+    def rescales(self) -> bool:
+        """Whether the analysed variables differ in scale from the data's."""
+        return self.standardize or not (self.variable_weights is self.balance is None)
+
+    def for_prepared(self, **changes: Any) -> Self:
+        """Return changed options for rows that have been through their preparation steps."""
+        return replace(self, missing="listwise" if self.fills_gaps else self.missing, **changes)
+
+    def count_within(self, most: int) -> int:
+        """Return how many components to compute when the data has `most`."""
+        count = self.count
+        if self.n_components is None or self.share is not None:
+            return most
+        if count is None or (count > most and not self.at_most):
+            raise CountError(
+                f"n_components={self.n_components!r} must be a count from 1 to {most}, "
+                "a fraction between 0 and 1, or None for all. There are no more "
+                "components than variables, or than usable rows less one."
+            )
+        return min(count, most)

@@ -1,0 +1,118 @@
+"""The trip that data makes: read, prepare, estimate the scatter, solve, label."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pca_accessor import checks
+from pca_accessor.arrays import Array
+from pca_accessor.errors import GroupError
+from pca_accessor.labels import inputs
+from pca_accessor.labels.layout import Table
+from pca_accessor.labels.matching import listing
+from pca_accessor.labels.weights import labelled_options
+from pca_accessor.models.cpc.fit import fit_common, group_covariances
+from pca_accessor.models.estimator import estimate
+from pca_accessor.models.groups import GroupedFit
+from pca_accessor.models.pca import TableFit
+from pca_accessor.models.windows.fit import RollingFit
+from pca_accessor.options import Options
+from pca_accessor.results.base import component_names
+from pca_accessor.results.cpc import CommonPCAResult
+from pca_accessor.results.grouped import GroupedPCAResult
+from pca_accessor.results.pca import PCAResult
+from pca_accessor.results.rolling import RollingPCAResult
+from pca_accessor.stats.hierarchy import hierarchy_table
+
+
+@dataclass
+class Request:
+    """The options of a call, some of which still have to be matched to labels."""
+
+    options: Options
+    weights: Any
+    variable_weights: Any
+    dim: Any
+
+    def table(self, data: Any) -> PCAResult[Any]:
+        """Fit one table. Groups and windows make the same trip, with a batch of models."""
+        # Read: a matrix that views the user's arrays, and a layout that holds their labels.
+        table = inputs.read_table(data, self.weights, self.dim)
+        options = self._options_for(table)
+        with table.computing(busy=not options.drops_rows):
+            matrix = table.matrix.compact()
+            # Prepare, estimate the scatter and solve.
+            steps, found = estimate(matrix, options)
+            fit = TableFit.scoring(matrix, options, steps, found)
+        checks.warn_of_table(table.layout, found, options)
+        # Label: the result puts the layout's labels on each array that is asked for.
+        layout = table.layout
+        for step in steps:
+            layout = step.relabel(layout)
+        return PCAResult(layout, component_names("PC", fit.model.count), fit)
+
+    def groups(self, grouped: Any) -> GroupedPCAResult[Any]:
+        """Fit each group."""
+        table, groups = inputs.read_groups(grouped, self.weights, self.dim)
+        options = self._options_for(table, groups.codes)
+        with table.computing(busy=True) as matrix:
+            fit = GroupedFit.of(matrix, groups.codes, len(groups.labels), options)
+        checks.warn_of_groups(table, groups, fit.batch.models, options)
+        names = component_names("PC", fit.batch.models.count)
+        return GroupedPCAResult(table.layout, names, fit, groups)
+
+    def windows(self, window: Any, lag: int) -> RollingPCAResult[Any]:
+        """Fit each window."""
+        given = inputs.read_windows(window, self.weights, self.dim)
+        layout = whole = given.table.layout
+        options = self._options_for(given.table, given.panel_codes)
+        with given.table.computing(busy=True) as matrix:
+            fit = RollingFit.of(matrix, given.windows, options, given.step, lag)
+        checks.warn_of_negative(fit.batch.models, options)
+        if given.step > 1:
+            layout = whole.take_rows(np.arange(0, matrix.shape[0], given.step))
+        names = component_names("PC", fit.batch.models.count)
+        return RollingPCAResult(layout, names, fit, whole, given.panel)
+
+    def common(self, grouped: Any, stepwise: bool, n_common: int | None) -> CommonPCAResult[Any]:
+        """Fit components that the groups share."""
+        with self._comparing(grouped) as (table, groups, options):
+            count = len(groups.labels)
+            fit = fit_common(table.matrix, groups.codes, count, options, stepwise, n_common)
+        checks.warn_of_groups(table, groups, fit.batch.models, options)
+        names = component_names("CPC", fit.batch.models.count)
+        return CommonPCAResult(table.layout, names, fit, groups)
+
+    def hierarchy(self, grouped: Any) -> pd.DataFrame:
+        """Compare the models of Flury's hierarchy."""
+        with self._comparing(grouped) as (table, groups, options):
+            count = len(groups.labels)
+            return hierarchy_table(group_covariances(table.matrix, groups.codes, count, options))
+
+    def _options_for(self, table: Table, codes: Array | None = None) -> Options:
+        """Check what was read, and match the options to it. `codes` are the rows' groups."""
+        checks.check_table(table, codes)
+        return labelled_options(self.options, table.layout, self.variable_weights)
+
+    @contextmanager
+    def _comparing(self, grouped: Any) -> Iterator[tuple[Table, inputs.Groups, Options]]:
+        """Read groups that are to be compared, and put their labels into errors."""
+        table, groups = inputs.read_groups(grouped, self.weights, self.dim)
+        groups = groups.observed()
+        if len(groups.labels) < 2:
+            found = f"only one, {listing(groups.labels)}" if len(groups.labels) else "none"
+            raise ValueError(
+                f"Common components need at least two groups, and there is {found}. For a "
+                "single group, use .pca.fit()."
+            )
+        options = self._options_for(table, groups.codes)
+        try:
+            with table.computing(busy=True):
+                yield table, groups, options
+        except GroupError as error:
+            named = f"the group {listing(groups.labels[error.groups])}"
+            raise ValueError(str(error).replace("{groups}", named)) from None

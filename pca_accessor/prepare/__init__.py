@@ -1,0 +1,1 @@
+"""What happens to the data before it is decomposed."""

@@ -1,0 +1,134 @@
+"""Which variables take part in a fit, and whether its rows suffice.
+
+The rules are the same for one table, where a shortfall is an error, and for a batch of
+groups or windows, where it costs that member alone. Arrays are (..., p) or (...).
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from pca_accessor.arrays import Array, Record, any_along, scattered
+from pca_accessor.errors import TooLittleDataError
+from pca_accessor.matrix.blocks import Block, Matrix
+from pca_accessor.options import Options
+from pca_accessor.prepare.scaling import check_range, scaling
+from pca_accessor.scatter.moments import Moments
+
+NO_VARIATION = (
+    "Nothing varies: every variable is constant, to within rounding, or has the "
+    "weight zero. Select variables that vary."
+)
+
+
+@dataclass
+class Screening(Record):
+    """The variables that take part, what they are multiplied by, and what may be lacking."""
+
+    active: Array
+    multiplier: Array
+    max_rank: Array
+    has_rows: Array
+    has_pairs: Array
+    varies: Array
+
+    @classmethod
+    def of(cls, moments: Moments, options: Options, data: Callable[[], Matrix]) -> Self:
+        """Judge moments. `data` is called only to explain values that are out of range."""
+        check_range(moments, data)
+        active, multiplier = scaling(moments.variance, moments.present, options)
+        max_rank = options.scatter.max_rank(moments.n_obs)
+        has_pairs = ~moments.pairwise
+        if moments.covariance is not None and not has_pairs.all():
+            has_pairs = ~np.isnan(moments.covariance).any(axis=(-1, -2))
+        has_rows = (max_rank > 0) & (moments.divisor > 0)
+        varies = any_along(multiplier * moments.variance, -1)
+        return cls(active, multiplier, max_rank, has_rows, has_pairs, varies)
+
+    @property
+    def usable(self) -> Array:
+        """Whether a fit exists."""
+        return np.asarray(self.has_rows & self.has_pairs & self.varies)
+
+    def count(self, moments: Moments, options: Options) -> int:
+        """Return how many components of one table to compute, or say why it has none."""
+        if not self.usable:
+            error = self._shortfall(moments, options)
+            error.n_obs = int(moments.n_obs)
+            raise error
+        return options.count_within(min(int(self.active.sum()), int(self.max_rank)))
+
+    def _shortfall(self, moments: Moments, options: Options) -> TooLittleDataError:
+        if not moments.present.any():
+            return TooLittleDataError("There are no rows with values to fit.")
+        if self.max_rank < 1 and moments.gaps[moments.present].any():
+            return TooLittleDataError(
+                f"{'Only one' if moments.n_obs else 'No'} row is complete, and a fit needs two. "
+                "The most gaps are in {variables}. Drop those, or pass missing='pairwise' "
+                "or missing='impute'.",
+                gappiest(moments.gaps, moments.n_rows),
+            )
+        if self.max_rank < 1:
+            return TooLittleDataError("There is only one row, and a fit needs two or more.")
+        if not self.has_rows:
+            return TooLittleDataError(
+                f"ddof={options.ddof} is too large for {moments.n_effective:.3g} effective "
+                "rows. Lower it, or spread the weights over more rows."
+            )
+        if self.has_pairs or moments.covariance is None:
+            return TooLittleDataError(NO_VARIATION)
+        unknown = np.isnan(moments.covariance)
+        if unknown.diagonal().any():
+            return TooLittleDataError(
+                "There are too few values in {variables} for a variance. Drop them.",
+                np.flatnonzero(unknown.diagonal()),
+            )
+        return TooLittleDataError(
+            "No pairwise estimate exists for {variables}: they are seen together in fewer "
+            "than two rows, or one is constant there. Drop one, or pass missing='impute'.",
+            np.argwhere(unknown)[0],
+        )
+
+
+def gappiest(gaps: Array, n_rows: Array) -> Array:
+    """Return the few variables that cost the most rows. An empty one costs none."""
+    gaps = np.where(gaps < n_rows, gaps, 0)
+    worst = np.argsort(-gaps, kind="stable")[:3]
+    return np.asarray(worst[gaps[worst] > 0])
+
+
+def doubtful(moments: Moments, active: Array, options: Options) -> Array:
+    """Mark the variables that a standardized fit may have to be repeated without.
+
+    A constant sits out, so its gaps must cost no rows. And a cell that is tiny beside the
+    rest of its field may hold only rounding, as the anomalies under sea ice do.
+    """
+    found = np.zeros(moments.mean.shape, dtype=bool)
+    if options.standardize and options.scatter.complete_rows:
+        found = ~active & moments.present & (moments.gaps > 0)
+    if options.standardize and (starts := options.field_starts) is not None:
+        variance = moments.variance
+        sizes = np.diff(starts, append=variance.shape[-1])
+        typical = (np.add.reduceat(variance, starts, axis=-1) / sizes).repeat(sizes, axis=-1)
+        found |= (variance > 0) & (variance < np.minimum(1e-6 * typical, 1e-4))
+    return found
+
+
+def constants(matrix: Matrix, doubted: Array, active: Array) -> Array:
+    """Confirm `doubtful` variables (p): those that vary must have only a few distinct values."""
+    if not (doubted & active).any():
+        return doubted
+    n = matrix.shape[0]
+    rows = matrix.take_rows(np.unique(scattered(n, 256))) if n > 256 else matrix
+    return np.asarray(
+        doubted & (~active | rows.fold(1, _has_few_values, partial(np.append, axis=0)))
+    )
+
+
+def _has_few_values(block: Block) -> Array:
+    ordered = np.sort(block.peek(), axis=0)
+    distinct = 1 + (np.diff(ordered, axis=0) > 0).sum(axis=0)
+    return np.asarray(distinct <= np.clip((ordered == ordered).sum(axis=0) // 3, 2, 24))

@@ -1,0 +1,1 @@
+"""Means and covariance matrices, estimated from the rows of a matrix."""

@@ -1,0 +1,99 @@
+"""Refitting resampled rows, with components matched to the original fit."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+lazy from scipy.optimize import linear_sum_assignment
+
+from pca_accessor.arguments import check_count
+from pca_accessor.arrays import Array, slices
+from pca_accessor.matrix.blocks import InMemory, Matrix
+from pca_accessor.matrix.threads import with_progress
+from pca_accessor.model import Model
+from pca_accessor.models.batch import Batch
+from pca_accessor.models.batch_fitter import BatchFitter
+from pca_accessor.models.pca import TableFit
+from pca_accessor.options import Options
+from pca_accessor.prepare.scaling import in_safe_units
+from pca_accessor.scatter.row_sets import Segments
+
+#: Rows, or loadings, that are held for the resamples in hand.
+_BUDGET = 2**21
+
+
+@dataclass
+class Resamples:
+    """What the refits gave."""
+
+    values: Array
+    #: Cumulative proportions, in each resample's own order.
+    proportions: Array
+    vector_errors: Array
+
+
+def bootstrap(
+    fit: TableFit, n_resamples: int, block: int | None, rng: np.random.Generator
+) -> Resamples:
+    """Resample the used rows, singly or in circular blocks."""
+    matrix, model, options = fit.spectra.source(), fit.model, fit.options
+    if not isinstance(matrix, InMemory):
+        raise ValueError(
+            "The bootstrap cannot run in dask chunks. Use method='normal', or load the "
+            "data with .compute() and fit again."
+        )
+    used = np.ones(matrix.shape[0], dtype=bool)
+    if options.scatter.complete_rows:
+        used = ~np.isnan(fit.scores[:, 0])
+    (rows,) = (used if fit.weights is None else used & (fit.weights > 0)).nonzero()
+    n, k = len(rows), model.count
+    check_count("n_resamples", n_resamples, 2)
+    check_count("block", block := 1 if block is None else block, 1, max(n // 2, 1))
+    if not fit.steps:
+        # A kept component may change places with the next few.
+        spare = min(k + 2, int(model.active.sum()), fit.spectra.max_rank)
+        options = replace(options, n_components=spare)
+    matrix = matrix.blanked(~model.active)
+    values, proportions = [], []
+    shifts = np.zeros((2, *model.vectors.shape))
+    rounds = slices(n_resamples, max(_BUDGET // max(n, model.vectors.size), 2))
+    for span in with_progress(rounds, len(rounds), "Bootstrap"):
+        starts = rng.integers(n, size=(span.stop - span.start, -(-n // block), 1))
+        drawn = ((starts + np.arange(block)) % n).reshape(len(starts), -1)[:, :n]
+        refit = partial(_refit, rows[np.sort(drawn)], options)
+        refits = in_safe_units(refit, matrix, options)
+        proportions.append(np.nancumsum(refits.ratio[:, :k], axis=1))
+        matched_values, matched = _matched(refits, model.vectors)
+        values.append(matched_values)
+        shifts += ((matched - model.vectors).sum(0), ((matched - model.vectors) ** 2).sum(0))
+    done = sum(map(len, values))
+    if done < max(n_resamples / 2, 2):
+        raise ValueError(
+            f"Only {done} of {n_resamples} resamples could be fitted: {n} rows are too "
+            "few for the bootstrap."
+        )
+    variances = (shifts[1] - shifts[0] ** 2 / done) / (done - 1)
+    errors = np.sqrt(np.maximum(variances, 0.0))
+    return Resamples(np.concatenate(values), np.concatenate(proportions), errors)
+
+
+def _refit(drawn: Array, options: Options, matrix: Matrix) -> Model:
+    assert isinstance(matrix, InMemory)
+    members = np.arange(len(drawn))
+    starts = members * drawn.shape[1]
+    sets = Segments(matrix, starts, starts + drawn.shape[1], drawn.ravel())
+    batch = Batch.blank(len(drawn), matrix.shape[1], options.count or 1, options)
+    BatchFitter(sets, options, batch, members).fit_all()
+    return batch.models[batch.fitted]
+
+
+def _matched(refits: Model, reference: Array) -> tuple[Array, Array]:
+    """Put each refit's components in the order, and on the side, of the reference."""
+    vectors = np.nan_to_num(refits.vectors)
+    cosines = reference.T @ vectors
+    order = np.zeros(cosines.shape[:2], dtype=int)
+    for i, each in enumerate(cosines):
+        order[i] = linear_sum_assignment(-np.abs(each))[1]
+    signs = np.where(np.take_along_axis(cosines, order[:, :, None], 2) < 0, -1.0, 1.0)
+    vectors = np.take_along_axis(vectors, order[:, None, :], 2) * signs[:, None, :, 0]
+    return np.take_along_axis(np.nan_to_num(refits.values), order, 1), vectors
