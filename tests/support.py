@@ -10,21 +10,27 @@ import pandas as pd
 import pytest
 import xarray as xr
 
+from pca_accessor import datasets
+
 ROOT = Path(__file__).parents[1]
 #: Data sets whose licences keep them out of this repository, and other programs' results.
 REFERENCE = Path(os.environ.get("PCA_REFERENCE", ROOT.parent / "shared" / "reference"))
+#: Other programs' results on the data sets that come with the package.
+EXPECTED = ROOT / "tests" / "expected"
 
 A = pd.DataFrame({"a": [2.0, -2, 0, 0], "b": [0.0, 0, 1, -1]})
 B = pd.DataFrame({"a": [1.0, 2, 3, 4], "b": [1.0, 3, 2, 4]})
 
 
 def reference_path(name):
-    if not REFERENCE.is_dir() and not os.environ.get("CI"):
+    if not REFERENCE.is_dir():
         pytest.skip("The reference data is absent. Set PCA_REFERENCE to its folder.")
     return REFERENCE / name
 
 
 def reference_table(name, **options):
+    if name in datasets.__all__:
+        return getattr(datasets, name)()
     return pd.read_csv(reference_path(f"data/{name}.csv"), **{"index_col": 0} | options)
 
 
@@ -44,14 +50,24 @@ def expected(case):
             return pd.DataFrame(entry["data"], entry["index"], entry["columns"], float)
         return pd.Series(entry["data"], entry["index"], float)
 
-    text = reference_path(f"expected/{case}.json").read_text(encoding="utf-8")
-    return json.loads(text, object_hook=as_pandas)["values"]
+    bundled = case.split("_")[0] in datasets.__all__
+    path = EXPECTED / f"{case}.json" if bundled else reference_path(f"expected/{case}.json")
+    return json.loads(path.read_text(encoding="utf-8"), object_hook=as_pandas)["values"]
 
 
 def close(actual, desired, rtol=1e-9, atol=1e-10):
+    """Assert equal numbers, with gaps in the same places, and at least one number."""
     actual, desired = (np.asarray(each, dtype=float) for each in (actual, desired))
     assert desired.ndim == 0 or actual.shape == desired.shape
     np.testing.assert_allclose(actual, desired, rtol, atol)
+    assert not np.isnan(actual).all(), "There are no numbers to compare. Is all_nan meant?"
+
+
+def all_nan(actual):
+    """Assert that there are values, and that each one is a gap."""
+    actual = np.asarray(actual, dtype=float)
+    assert actual.size
+    assert np.isnan(actual).all()
 
 
 def close_up_to_sign(actual, desired, **tolerances):

@@ -48,38 +48,40 @@ def test_pairwise_fits_match_r(airquality, matrix):
 
 def test_bank_note_slides(banknotes):
     want = expected("banknotes_slides")
-    unprinted = want["not_printed"]
     result = banknotes.pca.fit(ddof=0)
-    close(result.mean, want["slide18_mean"]["exact"])
-    close(result.eigenvalues, want["slide18_26_eigenvalues"]["exact"])
-    vectors = want["slide19_eigenvectors"]["exact"]
+    close(result.mean, want["slide18_mean"])
+    close(result.eigenvalues, want["slide18_26_eigenvalues"])
+    vectors = want["slide19_eigenvectors"]
     close(result.loadings, vectors * np.sign(vectors.sum()))
-    close(result.summary().proportion, want["slide26_proportion"]["exact"])
-    close(result.summary().cumulative, want["slide26_cumulative"]["exact"])
-    close(abs(result.variables.correlations), abs(unprinted["slide29_correlations"]))
+    close(result.summary().proportion, want["slide26_proportion"])
+    close(result.summary().cumulative, want["slide26_cumulative"])
+    close(abs(result.variables.correlations), abs(want["slide29_correlations"]))
     intervals = result.inference.eigenvalue_intervals()[["low", "high"]]
-    close(intervals, unprinted["eigenvalue_intervals_exact_quantile"])
+    close(intervals, want["eigenvalue_intervals_exact_quantile"])
     assert intervals.round(3).iloc[0].tolist() == [2.453, 3.633]
     few = result.keep(1).inference
     share = few.proportion_intervals().iloc[0]
-    close(share[["low", "high"]], unprinted["psi_interval_exact_quantile"])
+    close(share[["low", "high"]], want["psi_interval_exact_quantile"])
     assert share.round(3).tolist() == [0.668, 0.615, 0.720]
     test = few.proportion_test(1, 0.75)
-    close(test.statistic, unprinted["test_psi_equals_0_75"]["z"])
-    close(test.pvalue, unprinted["test_psi_equals_0_75"]["p_two_sided"])
+    close(test.statistic, want["test_psi_equals_0_75"]["z"])
+    close(test.pvalue, want["test_psi_equals_0_75"]["p_two_sided"])
 
 
 def test_bank_notes_rescaled(banknotes):
     want = expected("banknotes_slides")
     banknotes[["length", "height_left", "height_right", "diagonal"]] /= 10
     result = banknotes.pca.fit(ddof=0)
-    close(result.eigenvalues, want["slide21_rescaled_eigenvalues"]["exact"])
-    close(result.loadings, want["not_printed"]["slide21_rescaled_eigenvectors"])
+    close(result.eigenvalues, want["slide21_rescaled_eigenvalues"])
+    close(result.loadings, want["slide21_rescaled_eigenvectors"])
 
 
-def test_bartlett_matches_nag(banknotes):
+def test_bartlett_matches_nag():
     table = reference_table("nag_example").pca.fit(1).inference.bartlett()
     close(table, expected("nag_bartlett")["exact"]["bartlett"])
+
+
+def test_bartlett_on_the_bank_notes(banknotes):
     want = expected("banknotes_covariance")["bartlett_equal_eigenvalues"]
     inference = banknotes.pca.fit(2).inference
     close(inference.bartlett(), want[["chi2_origin", "df", "p_origin"]], atol=0)

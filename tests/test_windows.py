@@ -4,7 +4,7 @@ import pytest
 from pandas.api.indexers import FixedForwardWindowIndexer
 from pandas.testing import assert_frame_equal, assert_index_equal
 
-from tests.support import A, by_svd, close, close_up_to_sign, field, punched, table
+from tests.support import A, all_nan, by_svd, close, close_up_to_sign, field, punched, table
 
 WINDOWS = {
     "count": lambda d: d.rolling(12),
@@ -43,6 +43,9 @@ def test_every_window_equals_a_fit_of_its_slice(series, kind, standardize):
         want = by_svd(rows, 2, standardize)
         close(values.loc[label], want.values)
         close_up_to_sign(loadings.loc[label], want.vectors)
+        if series.loc[label].hasnans:
+            all_nan(scores.loc[label])
+            continue
         scale = rows.dropna().std() if standardize else 1
         centred = (series.loc[label] - rows.dropna().mean()) / scale
         close(scores.loc[label], centred @ loadings.loc[label])
@@ -67,7 +70,10 @@ def test_long_series_of_few_variables(rng, p, kind):
         want = by_svd(data.iloc[end - 39 : end + 1])
         close(result.eigenvalues.iloc[end], want.values, 1e-8, 0)
         close_up_to_sign(loadings[end], want.vectors, atol=1e-7)
-        close_up_to_sign(result.scores.iloc[[end]], want.scores[-1:], atol=1e-7)
+        if data.iloc[end].hasnans:
+            all_nan(result.scores.iloc[end])
+        else:
+            close_up_to_sign(result.scores.iloc[[end]], want.scores[-1:], atol=1e-7)
     assert (np.einsum("wij,wij->wj", loadings[40:], loadings[39:-1]) > -1e-9).all()
 
 
@@ -167,7 +173,10 @@ def test_other_treatments_of_gaps(series, missing):
     for end in range(19, 60, 2):
         want = series[end - 19 : end + 1].pca.fit(2, **options)
         close(result.eigenvalues.iloc[end], want.eigenvalues)
-        close(abs(result.scores.iloc[end]), abs(want.scores.iloc[-1]), atol=1e-7)
+        if missing == "pairwise" and series.iloc[end].hasnans:
+            all_nan([result.scores.iloc[end], want.scores.iloc[-1]])
+        else:
+            close(abs(result.scores.iloc[end]), abs(want.scores.iloc[-1]), atol=1e-7)
 
 
 def test_lag_residuals_and_drift(series):
