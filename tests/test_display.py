@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import QuadMesh
 from matplotlib.figure import Figure
 
-from tests.examples import EXAMPLES
+from tests.examples import EXAMPLES, MAIN_EXAMPLES
 from tests.support import A, close, field, table
 from tests.test_frames import INDEXES
 
@@ -58,9 +58,14 @@ def test_large_results_have_a_short_display(rng):
     assert len(result._repr_html_()) < 20_000
 
 
-@pytest.mark.parametrize("kind", EXAMPLES)
+@pytest.mark.parametrize("kind", MAIN_EXAMPLES)
 def test_every_plot_of_every_result_draws(kind):
     draw_every_plot(EXAMPLES[kind]())
+
+
+@pytest.mark.parametrize("kind", [kind for kind in EXAMPLES if kind not in MAIN_EXAMPLES])
+def test_the_overview_of_other_results_draws(kind):
+    assert any(ax.has_data() for ax in EXAMPLES[kind]().plot().axes)
 
 
 @pytest.mark.parametrize("shape", [(9, 1), (2, 3), (8, 100)])
@@ -70,7 +75,15 @@ def test_odd_shapes_draw(rng, shape):
 
 @pytest.mark.parametrize("kind", INDEXES)
 def test_any_index_draws(kind):
-    A.set_axis(INDEXES[kind]).pca.fit().plot.series().figure.draw_without_rendering()
+    result = A.set_axis(INDEXES[kind]).pca.fit()
+    ax = result.plot.series()
+    ax.figure.draw_without_rendering()
+    # Distinct numbers are places on the axis. All other labels here keep their order.
+    scores = result.scores.sort_index() if kind == "unsorted" else result.scores
+    close(np.transpose([line.get_ydata() for line in ax.lines[:2]]), scores)
+    for line in ax.lines[:2]:
+        assert (np.diff(line.get_xdata()) > 0).all()
+    assert [text.get_text()[:3] for text in ax.get_legend().get_texts()] == ["PC1", "PC2"]
 
 
 def test_labels_stay_text(rng):

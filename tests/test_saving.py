@@ -10,30 +10,45 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 import xarray as xr
-from pandas.testing import assert_frame_equal, assert_index_equal
+from pandas.testing import assert_frame_equal, assert_index_equal, assert_series_equal
 
 import pca_accessor
 from tests.examples import EXAMPLES, STORED
 from tests.support import A, close, field, table
 from tests.test_frames import INDEXES
 
-TABLES = [
-    *("loadings", "scaled_loadings", "scores", "standardized_scores", "eigenvalues", "n_obs"),
-    *("explained_variance_ratio", "mean", "rank", "drift", "specific_loadings", "covariances"),
-]
+SHARED = ["loadings", "scores", "eigenvalues", "explained_variance_ratio", "n_obs"]
+SCALED = ["scaled_loadings", "standardized_scores"]
+MEMBERS = {
+    "PCAResult": [*SHARED, *SCALED, "mean", "scale", "rank"],
+    "RotatedPCAResult": [*SCALED, "explained_variance_ratio", "component_correlations"],
+    "GroupedPCAResult": SHARED,
+    "CommonPCAResult": [*SHARED, "covariances", "score_correlations"],
+    "RollingPCAResult": [*SHARED, "drift"],
+}
+#: Only a partial common model has these.
+SPECIFIC = ["specific_loadings", "specific_eigenvalues"]
+PARTIAL = {"common", "xarray_partial_common"}
 
 
-def assert_same(found, want, exact=True):
+def assert_same(found, want, exact=True, partial=False):
     assert type(found) is type(want)
     assert repr(found) == repr(want)
-    for name in filter(lambda name: hasattr(want, name), TABLES):
+    assert found.excluded.to_dict() == want.excluded.to_dict()
+    for name in MEMBERS[type(want).__name__] + SPECIFIC * partial:
         left, right = getattr(found, name), getattr(want, name)
+        assert type(left) is type(right)
         if isinstance(right, xr.Dataset | xr.DataArray):
             (xr.testing.assert_identical if exact else xr.testing.assert_allclose)(left, right)
-        elif isinstance(right, pd.DataFrame) and exact:
-            assert_frame_equal(left, right, check_exact=True)
+        elif isinstance(right, pd.DataFrame | pd.Series):
+            equal = assert_frame_equal if right.ndim == 2 else assert_series_equal
+            equal(left, right, **{"check_exact": True} if exact else {"rtol": 1e-9, "atol": 1e-7})
         else:
-            close(left, right, atol=1e-7)
+            assert left == right
+        close(
+            *(x.to_dataarray() if isinstance(x, xr.Dataset) else x for x in (left, right)),
+            atol=1e-7,
+        )
 
 
 def reloaded(result, folder):
@@ -44,14 +59,23 @@ def reloaded(result, folder):
 @pytest.mark.parametrize("kind", EXAMPLES)
 def test_every_kind_of_result_comes_back(kind, tmp_path):
     result = EXAMPLES[kind]()
-    assert_same(reloaded(result, tmp_path), result)
-    assert_same(reloaded(reloaded(result, tmp_path), tmp_path), result)
-    assert_same(pickle.loads(pickle.dumps(result)), result)
+    loaded = reloaded(result, tmp_path)
+    for each in (loaded, reloaded(loaded, tmp_path), pickle.loads(pickle.dumps(result))):
+        assert_same(each, result, partial=kind in PARTIAL)
 
 
 @pytest.mark.parametrize("kind", EXAMPLES)
 def test_version_1_files_keep_opening(kind):
-    assert_same(pca_accessor.load(STORED / f"{kind}.pca"), EXAMPLES[kind](), exact=False)
+    assert_same(
+        pca_accessor.load(STORED / f"{kind}.pca"),
+        EXAMPLES[kind](),
+        exact=False,
+        partial=kind in PARTIAL,
+    )
+
+
+def test_every_stored_file_is_an_example():
+    assert {path.stem for path in STORED.iterdir()} == set(EXAMPLES)
 
 
 @pytest.mark.parametrize("kind", [*INDEXES, "arrow", "string"])
@@ -152,7 +176,7 @@ def test_every_kind_goes_to_excel(kind, tmp_path):
     result = EXAMPLES[kind]()
     result.to_excel(tmp_path / "book.xlsx")
     sheets = pd.read_excel(tmp_path / "book.xlsx", sheet_name=None)
-    name = "standardized_scores" if kind == "rotated" else "scores"
+    name = "standardized_scores" if kind.endswith("rotated") else "scores"
     close(sheets[name].iloc[:, -2:], getattr(result, name))
     close(sheets["summary"].iloc[:, -3:], result.summary())
 
