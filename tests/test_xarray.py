@@ -193,8 +193,9 @@ def test_a_dimension_or_variable_named_component(rng):
 def test_the_sample_dimension_must_be_clear(rng):
     data = field(rng).drop_vars("time").rename(time="step")
     for dim in (None, "time", []):
-        with pytest.raises(ValueError, match="'step', 'lat', 'lon'"):
+        with pytest.raises(ValueError, match="dim=") as caught:
             data.pca.fit(dim=dim)
+        assert all(repr(name) in str(caught.value) for name in data.dims)
 
 
 def test_orient_by_coordinates(rng):
