@@ -27,7 +27,7 @@ def require_memory(n_floats: float, what: str, way_out: str) -> None:
     size = 8.0 * n_floats
     if size < _ALWAYS_FITS:
         return
-    free = min([psutil.virtual_memory().available, *_room_in_containers()])
+    free = max(min([psutil.virtual_memory().available, *_room_in_containers()]), 0)
     if size > free:
         raise TooLargeError(
             f"{what} would need {size / 1e9:,.1f} GB of memory, and "
@@ -37,14 +37,21 @@ def require_memory(n_floats: float, what: str, way_out: str) -> None:
 
 def _room_in_containers() -> Iterator[int]:
     """Yield the bytes left under each limit on this process, which psutil does not see."""
-    for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else []:
-        _, controller, own = line.split(":", 2)
-        if controller not in _CGROUP_FILES:
-            continue
-        *names, cache = _CGROUP_FILES[controller]
-        path = Path(own.lstrip("/"))
-        for folder in (_CGROUPS / controller / each for each in (path, *path.parents)):
-            with suppress(OSError, ValueError):  # No such group, or the limit "max".
-                limit, used = (int((folder / name).read_text()) for name in names)
-                stats = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
-                yield limit - used + int(stats.get(cache, 0))
+    for line in _lines(_OWN_CGROUPS):
+        _, controllers, own = line.split(":", 2)
+        for controller in _CGROUP_FILES.keys() & controllers.split(","):
+            *names, cache = _CGROUP_FILES[controller]
+            path = Path(own.lstrip("/"))
+            for folder in (_CGROUPS / controller / each for each in (path, *path.parents)):
+                with suppress(OSError, ValueError):  # No such group, or the limit "max".
+                    limit, used = (int((folder / name).read_text()) for name in names)
+                    stats = dict(map(str.split, _lines(folder / "memory.stat")))
+                    yield limit - used + int(stats.get(cache, 0))
+
+
+def _lines(path: Path) -> list[str]:
+    """Return no lines for a file that this system lacks, or that a sandbox hides."""
+    try:
+        return path.read_text(errors="surrogateescape").splitlines()
+    except OSError:
+        return []

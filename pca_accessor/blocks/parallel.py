@@ -30,16 +30,16 @@ _LARGE_MATRIX = 256
 SHORT_PASS = 2**20
 
 _in_worker = ContextVar("in_worker", default=False)
+#: A fork waits for this lock, so no child inherits half of an import or of a change of limit.
+_changing = threading.RLock()
 
 
 @cache
 def _blas() -> Any:
     """Return the BLAS libraries of numpy and of scipy, which brings its own."""
-    import_module("scipy.linalg")  # Only a library that is loaded can be listed.
-    # A child that is forked in the middle of a fit would otherwise keep its limit for good.
-    if hasattr(os, "register_at_fork"):
-        os.register_at_fork(after_in_child=single_threaded_blas.release_in_child)
-    return ThreadpoolController().select(user_api="blas")
+    with _changing:
+        import_module("scipy.linalg")  # Only a library that is loaded can be listed.
+        return ThreadpoolController().select(user_api="blas")
 
 
 def _allowed_threads() -> int:
@@ -62,7 +62,6 @@ class _BlasLimit(ContextDecorator):
     """
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
         self._owner: int | None = None
         self._depth = 0
         self._allowed = 1
@@ -74,7 +73,7 @@ class _BlasLimit(ContextDecorator):
         return self._owner == threading.get_ident()
 
     def __enter__(self) -> int:
-        with self._lock:
+        with _changing:
             if self._owner is None:
                 self._allowed = _allowed_threads()
                 self._restore.enter_context(_blas().limit(limits=1))
@@ -83,7 +82,7 @@ class _BlasLimit(ContextDecorator):
             return self._allowed
 
     def __exit__(self, *exception: object) -> None:
-        with self._lock:
+        with _changing:
             self._depth -= self.is_mine
             if self.is_mine and not self._depth:
                 self._restore.close()
@@ -91,13 +90,21 @@ class _BlasLimit(ContextDecorator):
 
     def release_in_child(self) -> None:
         """Lift a limit whose thread does not exist in a forked process."""
-        self._lock = threading.Lock()
         if not self.is_mine:
             self._restore.close()
             self._owner, self._depth = None, 0
 
 
 single_threaded_blas = _BlasLimit()
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_changing.acquire,
+        after_in_parent=_changing.release,
+        after_in_child=_changing.release,
+    )
+    # A child that is forked in the middle of a fit would otherwise keep its limit for good.
+    os.register_at_fork(after_in_child=single_threaded_blas.release_in_child)
 
 
 class Team(NamedTuple):
@@ -169,7 +176,8 @@ def as_worker() -> Iterator[None]:
 def with_progress[Item](items: Iterable[Item], total: int, title: str) -> Iterable[Item]:
     """Show a progress bar once the iteration has proved to be long."""
     # tqdm's own lock would fix the start method of multiprocessing, and its monitor lives on.
-    bar: Any = type("Bar", (tqdm,), {"monitor_interval": 0})
+    with _changing:
+        bar: Any = type("Bar", (tqdm,), {"monitor_interval": 0})
     bar.set_lock(threading.RLock())
     return bar(items, title, total, leave=False, delay=PROGRESS_DELAY)  # type: ignore[no-any-return]
 

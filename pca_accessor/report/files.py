@@ -13,23 +13,41 @@ type FilePath = str | os.PathLike[str]
 #: What writes the formats that other programs expect behind these endings.
 _WRITERS = frozendict(
     {
-        **dict.fromkeys((".nc", ".nc4", ".cdf", ".netcdf"), "loadings.to_netcdf"),
-        ".zarr": "loadings.to_zarr",
-        ".csv": "loadings.to_csv",
-        ".parquet": "loadings.to_parquet",
+        **dict.fromkeys((".nc", ".nc4", ".cdf", ".netcdf"), "to_netcdf"),
+        ".zarr": "to_zarr",
+        ".csv": "to_csv",
+        ".parquet": "to_parquet",
         ".xlsx": "to_excel",
+        ".pca": "save",
     }
 )
+_COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 
 
 def refuse_foreign_ending(path: FilePath, writer: str) -> None:
     """Raise if the name promises a format that `writer` does not write."""
-    ending = Path(path).suffix.lower()
+    name = Path(os.fspath(path).lower())
+    ending = (Path(name.stem) if name.suffix in _COMPRESSED else name).suffix
     if (proper := _WRITERS.get(ending, writer)) != writer:
         raise ValueError(
             f"{writer}() does not write {ending} files, so other programs could not open this one. "
-            f"Choose another ending, or use result.{proper}({str(path)!r})."
+            f"Choose another ending, or use {_lines_for(proper, path)}."
         )
+
+
+def _lines_for(writer: str, path: FilePath) -> str:
+    call = f".{writer}({os.fspath(path)!r})"
+    if writer in ("save", "to_excel"):
+        return f"result{call}"
+    own, other, conversion = (
+        ("xarray", "pandas", "to_xarray")
+        if writer in ("to_netcdf", "to_zarr")
+        else ("pandas", "xarray", "to_dataframe")
+    )
+    return (
+        f"result.loadings{call} for {own} data, or result.loadings.{conversion}(){call} for "
+        f"{other} data. A rotated result has scaled_loadings"
+    )
 
 
 @contextmanager
