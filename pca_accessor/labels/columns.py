@@ -63,17 +63,23 @@ def _plain_arrow(dtype: pd.ArrowDtype) -> pd.ArrowDtype:
     )
 
 
+def plain_array(values: Any) -> Any:
+    """Return one of Arrow's views or encodings as an array that pandas can work on."""
+    dtype = values.dtype
+    if not isinstance(dtype, pd.ArrowDtype) or (plain := _plain_arrow(dtype)) == dtype:
+        return values
+    items = pa.array(values).to_pylist()
+    if plain.kind in "fiub" or plain.type is Decimal:
+        return pd.array(items, plain)
+    return pd.Series(items, dtype=object).to_numpy()
+
+
 def read_column(values: Any, name: Hashable) -> Panel | str:
     """Return a numpy or pandas array as one column, or the reason to leave it out."""
     if type(values) is pd.arrays.NumpyExtensionArray:
         values = np.asarray(values)
     reason = reason_by_dtype(values.dtype, name)
-    if (
-        isinstance(values.dtype, pd.ArrowDtype)
-        and (plain := _plain_arrow(values.dtype)) != values.dtype
-    ):
-        items = pa.array(values).to_pylist()
-        values = pd.Series(items, dtype=object).to_numpy() if reason else pd.array(items, plain)
+    values = plain_array(values)
     if reason == "text":
         return _read_objects(values, name)
     if reason is not None:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from numbers import Real
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -90,9 +91,9 @@ def decoded(variable: Variable, name: Hashable) -> Variable:
         )
     if not variable.chunks and is_on_disk(variable):
         variable = _loaded(variable, name)
-    if (units := _pint_units(variable)) is not None:
-        attrs = variable.attrs | {"units": str(units)}
-        variable = xr.Variable(variable.dims, variable.data.magnitude, attrs)
+    if (quantity := _quantity(variable)) is not None:
+        attrs = variable.attrs | {"units": str(quantity.units)}
+        variable = xr.Variable(variable.dims, quantity.magnitude, attrs)
     if variable.chunks and not isinstance(
         dask.array.utils.meta_from_array(variable.data), np.ndarray
     ):
@@ -139,17 +140,26 @@ def _unpacked(variable: Variable) -> Variable:
     return plain.variables["values"] if variable.chunks else plain.variables["values"].compute()
 
 
-def _pint_units(variable: Variable) -> Any:
-    values = variable.data
-    return values.units if hasattr(type(values), "magnitude") else None
+def _quantity(variable: Variable) -> Any:
+    """Return the pint quantity that a variable holds, whole or in each chunk, or None."""
+    if not variable.chunks and is_on_disk(variable):
+        return None
+    if hasattr(type(values := variable.data), "magnitude"):
+        return values
+    meta = dask.array.utils.meta_from_array(values) if variable.chunks else None
+    if meta is None or not hasattr(type(meta), "magnitude"):
+        return None
+    return type(meta)(values.map_blocks(attrgetter("magnitude"), meta=meta.magnitude), meta.units)
 
 
 def in_units(variable: Variable, name: Hashable, fitted: Mapping[Hashable, Any]) -> Variable:
     """Return `decoded` new data in the units of the `fitted` attrs, or raise."""
     wanted = fitted.get("units")
-    if wanted and not is_on_disk(variable) and _pint_units(variable) is not None:
-        with suppress(TypeError, AttributeError):  # pint's errors for unlike and unknown units.
-            converted = variable.copy(deep=False, data=variable.data.to(wanted))
+    if wanted and (quantity := _quantity(variable)) is not None:
+        # pint needs "s**-1" for CF's "s-1", and raises these for unlike or unreadable units.
+        with suppress(TypeError, AttributeError, ValueError):
+            target = re.sub(r"(?<=[a-zA-Z])(?=-?\d+\b)", "**", str(wanted))
+            converted = variable.copy(deep=False, data=quantity.to(target))
             return decoded(converted, name)
     variable = decoded(variable, name)
     given = variable.attrs.get("units")
@@ -165,7 +175,9 @@ def _powers(units: str) -> dict[str, int]:
     """Read units as powers of symbols, so that "m/s" and "meter second-1" are equal."""
     powers: Counter[str] = Counter()
     text = re.sub(r"(?i)\b(deg(?:rees?)?)\s+(?=[a-z])", r"\1_", units.translate(_SUPERSCRIPTS))
-    for over, word, power in re.findall(_TERM, re.sub(r"\bper\b", "/", text)):
+    text = re.sub(r"\bper\b", "/", text)
+    text = re.sub(r"/\s*\(([^()/]*)\)", lambda found: _TERM.sub(r"/\g<0>", found[1]), text)
+    for over, word, power in _TERM.findall(text):
         symbol = _SPELLINGS.get(word.lower().removesuffix("s"), word)
         powers[symbol] += int(power or 1) * (-1 if over else 1)
     return {symbol: power for symbol, power in powers.items() if power and symbol != "1"}

@@ -90,7 +90,7 @@ def aligned(
         telling = not unindexed.isdisjoint(own.dims) or (
             name not in indexed and (own.dtype.kind == "f" or _is_text(own))
         )
-        if telling and not _same(own, array[name].variable):
+        if telling and not _same(own, array[name].variable.compute()):
             raise ValueError(
                 f"{what}'s coordinate {name!r} differs. "
                 + (
@@ -111,7 +111,7 @@ def shared_labels(
         return indexes[0], indexes[1]
     own, other = (
         {
-            name: each.to_index().rename(name)
+            name: each.compute().to_index().rename(name)
             for name, each in side.coords.variables.items()
             if each.dims == (dim,) and each.dtype.kind in "MOUST"
         }

@@ -79,7 +79,9 @@ def read_partitions(frame: Any, weights: Any) -> Table:
             left_out[name] = reason
     text = [name for name, reason in left_out.items() if reason == "text"]
     empty = dd.utils.make_meta(frame)
-    left_out |= dict.fromkeys(empty.columns[mistakes.saved_index(empty)], mistakes.SAVED_INDEX)
+    if any(map(mistakes.is_unnamed, empty.columns.get_level_values(0))):
+        saved = mistakes.saved_index(hosts.dask_partitions(frame)[0].compute())
+        left_out |= dict.fromkeys(empty.columns[saved], mistakes.SAVED_INDEX)
     if weights is not None:
         named = isinstance(weights, str | int | tuple) and weights in frame.columns
         weights = frame.columns[locate_label(frame.columns, weights, "columns")] if named else None
@@ -91,8 +93,14 @@ def read_partitions(frame: Any, weights: Any) -> Table:
         raise ValueError(no_variables(left_out))
     layout = _layout_of(frame, columns, left_out)
     everything = np.ones(len(columns), dtype=bool)
-    if mistakes.may_identify(empty[columns]):
-        head = read_matching(layout.partitions[0].compute(), columns, everything, "The data")
+    # As from corr(), or with a row named "Total".
+    named_rows = len(layout.partitions) == 1 and empty.index.dtype.kind in "OU"
+    if named_rows or any(map(mistakes.may_identify, columns, empty[columns].dtypes, strict=True)):
+        first = layout.partitions[0].compute()
+        head = read_matching(first, columns, everything, "The data")
+        if named_rows:
+            mistakes.refuse_matrix(whole := FrameLayout(first.index, columns), head)
+            mistakes.refuse_totals(whole, head)
         mistakes.warn_of_identifiers(columns, head)
     values = _array(layout, _Reader(columns, everything, text, weights))
     if weights is None:

@@ -74,7 +74,7 @@ def sort_variables(
             and variable.ndim == 1
             and variable.dtype.kind in "iuf"
             and mistakes.reads_as_index(
-                pd.Series(variable.to_numpy()), str(name).startswith("Unnamed: 0")
+                pd.Series(variable.compute().to_numpy()), str(name).startswith("Unnamed: 0")
             )
         ):
             roles[name] = mistakes.SAVED_INDEX
@@ -103,6 +103,7 @@ def _as_numbers(variable: Variable, name: Hashable) -> Variable | str:
         return variable
     if reason is not None and (reason != "text" or variable.chunks):
         return reason
+    variable = variable.compute()  # A copy, so that the user's open file caches nothing.
     # Selecting one step of a pandas array leaves one without dimensions.
     flat = pd.array(variable.data) if variable.ndim and not plain else variable.values.ravel()
     column = read_column(flat, name)

@@ -98,7 +98,8 @@ def pandas_groups(grouped: Any) -> tuple[pd.DataFrame, Array | None, Array, pd.I
 
 def is_on_disk(variable: Variable) -> bool:
     """Tell whether a variable without chunks has yet to be read. If unknown, it has not."""
-    return not getattr(variable, "_in_memory", True)
+    is_quantity = hasattr(type(getattr(variable, "_data", None)), "magnitude")
+    return not (is_quantity or getattr(variable, "_in_memory", True))
 
 
 @_reads_private("groups")

@@ -63,7 +63,8 @@ def locate_label(index: pd.Index, label: Any, what: str) -> int:
 
 def find_labels(wanted: pd.Index, given: pd.Index, what: str) -> Array:
     """Return the position in `given` of each wanted label, or -1."""
-    if given.nlevels == wanted.nlevels and given.names == wanted.names and given.equals(wanted):
+    # pandas warns if it has to compare dates with timestamps.
+    if given.names == wanted.names and _kinds(given) == _kinds(wanted) and given.equals(wanted):
         return np.arange(len(wanted))
     wanted, given = _comparable(wanted, given)
     if given.equals(wanted):
@@ -144,6 +145,10 @@ def longitude_advice(name: Any, wanted: Array, given: Array) -> str:
     )
 
 
+def _kinds(index: pd.Index) -> list[str]:
+    return [level.dtype.kind for level in getattr(index, "levels", [index])]
+
+
 def _levels(index: pd.Index) -> list[pd.Index]:
     return [index.get_level_values(i) for i in range(index.nlevels)]
 
@@ -180,6 +185,7 @@ def _comparable(wanted: pd.Index, given: pd.Index) -> tuple[pd.Index, pd.Index]:
             given = given.reorder_levels(wanted.names)
         own, other = zip(*map(_comparable, wanted.levels, given.levels, strict=True), strict=True)
         return wanted.set_levels(own), given.set_levels(other)
+    wanted, given = _without_arrow_times(wanted), _without_arrow_times(given)
     kinds = {wanted.dtype.kind, given.dtype.kind}
     if kinds == {"M", "O"}:
         return _as_times(wanted, given), _as_times(given, wanted)
@@ -190,6 +196,12 @@ def _comparable(wanted: pd.Index, given: pd.Index) -> tuple[pd.Index, pd.Index]:
     ):
         return _snapped(wanted, given)
     return wanted, given
+
+
+def _without_arrow_times(index: pd.Index) -> pd.Index:
+    if isinstance(index.dtype, pd.ArrowDtype) and index.dtype.kind == "M":
+        index = pd.Index(index.tolist(), name=index.name)
+    return index
 
 
 def _as_times(index: pd.Index, other: pd.Index) -> pd.Index:
@@ -213,5 +225,7 @@ def _snapped(wanted: pd.Index, given: pd.Index) -> tuple[pd.Index, pd.Index]:
         if single < spacing / 4 and any((grid.astype(np.float32) == grid).all() for grid in grids):
             tolerance = single
         nearest = grids[0][(grids[0][:-1] / 2 + grids[0][1:] / 2).searchsorted(other)]
-        moved = np.where(np.abs(nearest - other) <= tolerance, nearest, other)
+        # Even float32 holds these whole numbers exactly.
+        exact = (nearest % 1 == 0) & (other % 1 == 0) & (np.abs(other) < 2**24)
+        moved = np.where((np.abs(nearest - other) <= tolerance) & ~exact, nearest, other)
     return pd.Index(own, name=wanted.name), pd.Index(moved, name=given.name)

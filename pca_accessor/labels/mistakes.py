@@ -18,6 +18,9 @@ from pca_accessor.labels.matching import listing
 SAVED_INDEX = "saved index"
 #: In fewer rows, a run of whole numbers or a sum is too often chance.
 _FEWEST_COUNTED, _FEWEST_TOTALLED = 10, 5
+#: Totals are often rounded for display, by up to this share.
+_ROUNDING = 1e-4
+_SMALL_TABLE = 2**12
 _UNNAMED = re.compile(r"Unnamed: (\d+)(\.\d+|_level_\d+)?")
 _IDENTIFIER = re.compile(r"(?i:(.*[\W_])?id|year|date)|.*[a-z]I[dD]")
 
@@ -75,11 +78,9 @@ def warn_of_identifiers(labels: pd.Index, matrix: InMemory, codes: Array | None 
         )
 
 
-def may_identify(empty: pd.DataFrame) -> bool:
-    """Tell, from names and types alone, whether some column could draw that warning."""
-    return any(
-        dtype.kind in "iu" or _named_as_identifier(name) for name, dtype in empty.dtypes.items()
-    )
+def may_identify(name: Hashable, dtype: Any) -> bool:
+    """Tell, from its name and type alone, whether a column could draw that warning."""
+    return dtype.kind in "iu" or _named_as_identifier(name)
 
 
 def _named_as_identifier(label: Hashable) -> bool:
@@ -96,15 +97,15 @@ def _counters(matrix: InMemory, codes: Array | None) -> list[int]:
     """Find the integer columns that hold consecutive numbers, overall or in every group."""
     ordered: list[int] = []
     shuffled: list[int] = []
-    start, n = 0, matrix.shape[0]
+    start = 0
     for panel in matrix.panels:
         if isinstance(panel, np.ndarray) and panel.dtype.kind in "iu":
             for at, groups in _candidates(panel, codes):
                 column = pd.Series(panel[:, at].astype(np.int64))
-                grouped = column.groupby(np.zeros(n, dtype=int) if groups is None else groups)
-                if (
-                    (column - grouped.rank(method="first")).groupby(grouped.ngroup()).nunique() == 1
-                ).all():
+                keys = np.zeros(len(column), dtype=int) if groups is None else groups
+                column, keys = column[keys >= 0], keys[keys >= 0]
+                grouped = column.groupby(keys)
+                if ((column - grouped.rank(method="first")).groupby(keys).nunique() == 1).all():
                     (ordered if grouped.diff().nunique() == 1 else shuffled).append(start + at)
         start += panel.shape[1]
     # Several columns out of order are ranks.
@@ -157,16 +158,8 @@ def _is_symmetric(square: Array) -> bool:
 def refuse_totals(layout: Layout, matrix: InMemory) -> None:
     """Raise if the last row sums the others in two columns, and averages them in the rest."""
     n = matrix.shape[0]
-    if n < _FEWEST_TOTALLED:
-        return
-    # A total stands out from a few of the rows, which spares ordinary tables a pass.
-    rows = np.append(scattered(n - 1, min(max(n // 8, 3), 24)), n - 1)
-    sample = matrix.read(rows, slice(0, 256))
-    sizes = np.abs(sample - sample[:1])
     with np.errstate(all="ignore"):
-        if np.count_nonzero(sizes[-1] > (1 + (n > 50)) * np.fmax.reduce(sizes[:-1])) < 2:
-            return
-        if _ends_in_totals(matrix):
+        if n >= _FEWEST_TOTALLED and _may_end_in_totals(matrix) and _ends_in_totals(matrix):
             raise ValueError(
                 f"The last row, {layout.name_row(n - 1)}, is the total of the others, and would "
                 "dominate the fit. Drop it with df.iloc[:-1]. If it is a real observation, move it "
@@ -174,22 +167,38 @@ def refuse_totals(layout: Layout, matrix: InMemory) -> None:
             )
 
 
+def _may_end_in_totals(matrix: InMemory) -> bool:
+    """Spare ordinary tables a pass: add up a small one, and sample the rows of a large one."""
+    n, p = matrix.shape
+    if n <= 50 or n * p <= _SMALL_TABLE:
+        values = matrix.read(columns=slice(0, 256))
+        misses = np.abs(np.nansum(values[:-1], axis=0) / values[-1] - 1)
+        return bool(np.count_nonzero(misses <= _ROUNDING) > 1)
+    sample = matrix.read(np.append(scattered(n - 1, min(n // 8, 24)), n - 1), slice(0, 256))
+    sizes = np.abs(sample - sample[:1])
+    return bool(np.count_nonzero(sizes[-1] > 2 * np.fmax.reduce(sizes[:-1])) > (p > 8))
+
+
 def _ends_in_totals(matrix: InMemory) -> bool:
     before, last = matrix.read(slice(-2, None))
     unit = reciprocal(np.abs(last), 1.0)
+    digits = last * 10 ** (4 - np.floor(np.log10(np.abs(last))))
     count, total, squares = matrix.fold(0, partial(_powers, unit), iadd)
     before, last = before * unit, last * unit
     variance = squares / count - (total / count) ** 2
     telling = (variance > 1e-12 * squares / count) & ~np.isnan(last)
     others, far = total - last, (last - total / count) ** 2 / (variance * count)
-    # Totals are often rounded for display.
-    summed = telling & (last != 0) & (np.abs(others - last) <= 1e-4)
+    summed = telling & (last != 0) & (np.abs(others - last) <= _ROUNDING)
     # In a series that doubles, each value is nearly the sum of all before it.
     doubling = np.abs(others - 2 * before) <= 1e-2
     summed &= ~doubling | ((np.abs(others - last) <= 1e-12) & (last != 2 * before))
-    # A total of many rows stands far out. In sparse counts, a sum of few is mere chance.
-    summed &= far > (1 / 8 if summed[telling].all() else 0.7)
-    return bool(summed.sum() > 1 and (summed | (far * count < 0.25))[telling].all())
+    # A total stands far out, or agrees in many digits. In sparse counts, a sum is mere chance.
+    precise = (np.abs(digits - digits.round()) > 1e-6) & (np.abs(others - last) <= 1e-9)
+    summed &= precise | (far > (1 / 8 if summed[telling].all() else 0.7))
+    # Among zeros, 1 = 1 and 1 + 1 = 2 are chance too.
+    several = summed & ~np.isin(squares.round(9), (2, 1.5))
+    rest_fit = (summed | (far * count < 0.25))[telling].all()
+    return bool(summed.sum() > 1 and several.any() and rest_fit)
 
 
 def _powers(unit: Array, block: Block) -> Array:

@@ -8,6 +8,8 @@ import pandas as pd
 import xarray as xr
 
 from pca_accessor.blocks.arrays import Array
+from pca_accessor.blocks.checks import is_unwritten
+from pca_accessor.labels.columns import plain_array
 from pca_accessor.labels.conventions import decoded
 from pca_accessor.labels.coordinates import aligned
 from pca_accessor.labels.fields import Field
@@ -125,10 +127,12 @@ def _on_field(layout: GridLayout, field: Field, weights: Any) -> Array:
 
 
 def _floats(values: pd.Series[Any], name: str) -> Array:
+    values = pd.Series(plain_array(values), copy=False)
     kind = pd.api.types.infer_dtype(values, skipna=True)
     if kind not in ("floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty"):
         raise TypeError(f"{name} must be numbers, not {kind} values.")
-    return values.to_numpy(dtype=float, na_value=np.nan, copy=True)
+    floats = values.to_numpy(dtype=float, na_value=np.nan)
+    return np.where(is_unwritten(floats), np.nan, floats)
 
 
 def _cosines(latitudes: Array) -> Array:

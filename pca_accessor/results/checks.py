@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+import xarray as xr
 
 from pca_accessor.blocks.arrays import Array, Rows, scattered
 from pca_accessor.blocks.errors import warn
@@ -12,20 +13,42 @@ from pca_accessor.fitting.options import Options
 from pca_accessor.fitting.summing import gappiest, sum_rows
 from pca_accessor.fitting.supplementary import column_extremes
 from pca_accessor.labels import inputs, mistakes
-from pca_accessor.labels.grid import GridLayout
+from pca_accessor.labels.grid import GridLayout, read_grid
 from pca_accessor.labels.layout import Layout, Table
 from pca_accessor.linalg.sums import DiagonalSums
+
+#: float32 kelvins round by up to this share of the deviation of a field's anomalies.
+_COARSE_SHARE = 1e-3
 
 
 def check_table(table: Table, codes: Array | None = None) -> None:
     """Refuse, or warn of, what people leave in tables by mistake. `codes` are the rows' groups."""
     layout, matrix = table.layout, table.matrix
-    if not isinstance(matrix, InMemory):
-        return
-    mistakes.refuse_matrix(layout, matrix)
-    mistakes.refuse_totals(layout, matrix)
-    if not (isinstance(layout, GridLayout) and layout.features):
+    if isinstance(matrix, InMemory):
+        mistakes.refuse_matrix(layout, matrix)
+        mistakes.refuse_totals(layout, matrix)
+    if isinstance(layout, GridLayout):
+        if layout.features:
+            return
+        if not isinstance(matrix, InMemory) and (head := _first_rows(layout)):
+            layout, matrix = head.layout, head.matrix
+            codes = None if codes is None else codes[: matrix.shape[0]]
+    if isinstance(matrix, InMemory):
         mistakes.warn_of_identifiers(layout.variable_index, matrix, codes)
+
+
+def _first_rows(layout: GridLayout) -> Table | None:
+    """Compute the start of those lazy series whose names or types could be an identifier's."""
+    if layout.is_array or layout.context is None or len(layout.samples) > 1:
+        return None
+    variables = layout.context.variables
+    names = [
+        f.name for f in layout.fields if mistakes.may_identify(f.name, variables[f.name].dtype)
+    ]
+    if not names:
+        return None
+    head = xr.Dataset({name: variables[name][:1000] for name in names})
+    return read_grid(head.compute(), list(layout.samples))
 
 
 def without_rounding(table: Table, options: Options, model: Model | None = None) -> Matrix:
@@ -39,16 +62,14 @@ def without_rounding(table: Table, options: Options, model: Model | None = None)
     if not (options.standardize and isinstance(layout, GridLayout) and layout.features):
         return matrix
     deviation = _ranges(matrix) / 2 if model is None else model.deviation
-    tiny = np.zeros(len(deviation), dtype=bool)
+    share = np.ones(len(deviation))
     for _, span in layout.spans():
         if len(varying := deviation[span][deviation[span] > 0]):
-            tiny[span] = (deviation[span] > 0) & (
-                deviation[span] < min(1e-3 * np.quantile(varying, 0.9), 1e-2)
-            )
-    if tiny.any():
+            share[span] = deviation[span] / min(np.quantile(varying, 0.9), 10)
+    if (tiny := (share > 0) & (share < _COARSE_SHARE)).any():
         n = matrix.shape[0]
         rows = matrix.take_rows(np.unique(scattered(n, 256))) if n > 256 else matrix
-        tiny &= rows.fold(1, _has_few_values, lambda left, right: np.append(left, right))
+        tiny &= share < rows.fold(1, _rounding_share, lambda left, right: np.append(left, right))
     return matrix.changed(partial(_zeroed, tiny)) if tiny.any() else matrix
 
 
@@ -56,10 +77,14 @@ def _ranges(matrix: Matrix) -> Array:
     return np.asarray(column_extremes(matrix, np.ones(matrix.shape[0])).sum(axis=0))
 
 
-def _has_few_values(block: Block) -> Array:
+def _rounding_share(block: Block) -> Array:
+    """Return the share of its field's deviation below which each cell passes for rounding."""
     ordered = np.sort(block.peek(), axis=0)
     distinct = 1 + (np.diff(ordered, axis=0) > 0).sum(axis=0)
-    return np.asarray(distinct <= np.clip((ordered == ordered).sum(axis=0) // 3, 2, 24))
+    few = distinct <= np.clip((ordered == ordered).sum(axis=0) // 3, 2, 24)
+    # The difference of two close floats has few bits, unlike a trace of rain in a desert.
+    coarse = ~(np.frexp(ordered)[0] * 2**8 % 1 > 0).any(axis=0)
+    return np.asarray(few * np.where(coarse, _COARSE_SHARE, _COARSE_SHARE / 10))
 
 
 def _zeroed(mask: Array, values: Array, rows: Rows, columns: slice) -> Array:
