@@ -78,6 +78,6 @@ class TooLargeError(MemoryError, ValueError):
 def warn(message: str) -> None:
     """Warn at the user's own line, however deep in the library the call is."""
     frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").startswith("pca_accessor."):
+    while frame and frame.f_globals.get("__name__", "").startswith(("pca_accessor.", "contextlib")):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, UserWarning, stacklevel=level)

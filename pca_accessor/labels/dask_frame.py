@@ -105,8 +105,16 @@ def read_partitions(frame: Any, weights: Any) -> Table:
     values = _array(layout, _Reader(columns, everything, text, weights))
     if weights is None:
         return Table(layout, Chunked(values))
-    unit = weight_unit(check_row_weights(layout.partitions[0][weights].compute()))
+    ends = dask.compute(*(dask.delayed(_extremes)(part[weights]) for part in layout.partitions))
+    unit = weight_unit(np.concatenate(ends))
     return Table(layout, Chunked(values[:, :-1], values[:, -1] / unit))
+
+
+def _extremes(weights: pd.Series[Any]) -> Array:
+    """Return the smallest and the largest positive weight, or zeros."""
+    values = check_row_weights(weights)
+    largest = values.max(initial=0.0)
+    return np.array([values.min(where=values > 0, initial=largest), largest])
 
 
 def match_partitions(fitted: FrameLayout, frame: Any, needed: Array) -> Table:

@@ -101,6 +101,11 @@ def _as_numbers(variable: Variable, name: Hashable) -> Variable | str:
     reason, plain = reason_by_dtype(dtype, name), isinstance(dtype, np.dtype)
     if reason is None and plain:
         return variable
+    if reason == "text" and variable.chunks and dtype.kind == "O" and variable.size:
+        first = variable[tuple(slice(chunks[0]) for chunks in variable.chunks)].compute()
+        column = read_column(first.values.ravel(), name) if first.size else reason
+        if isinstance(column, np.ndarray) and not np.isnan(column).all():
+            raise ValueError(f"{name!r} holds numbers as objects. Use .astype(float).")
     if reason is not None and (reason != "text" or variable.chunks):
         return reason
     variable = variable.compute()  # A copy, so that the user's open file caches nothing.

@@ -42,7 +42,7 @@ def weight_unit(weights: Array) -> float:
     """Return what to divide weights by, so that no group's or window's squares underflow."""
     largest = float(weights.max(initial=0.0)) or 1.0
     span = float(weights.min(where=weights > 0, initial=largest)) / largest
-    return largest if span > 1e-100 else max(largest * max(span**0.5, 1e-140), 1e-320)
+    return largest if span > 1e-100 else max(largest * max(span**0.5, 1e-149), 1e-320)
 
 
 def check_row_weights(weights: pd.Series[Any]) -> Array:

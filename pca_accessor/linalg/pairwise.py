@@ -146,7 +146,7 @@ class PairSums(Sums):
                 ),
             )
         pairs = outer(counted, counted)
-        effective = self.weight**2 * reciprocal(self.square_weight)
+        effective = self.weight * reciprocal(self.square_weight) * self.weight
         every_pair = (-1, -2)
         return Moments(
             mean=mean,

@@ -199,7 +199,7 @@ class Sums(Record):
             gaps=self.gaps,
             present=self.present,
             n_obs=self.count,
-            n_effective=self.weight**2 / self.square_weight,
+            n_effective=self.weight / (self.square_weight / self.weight),
             divisor=divisor,
             patchy=np.zeros(divisor.shape, dtype=bool),
         )

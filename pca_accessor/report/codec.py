@@ -6,6 +6,7 @@ that are listed here or handed in, so a file can never run code.
 
 import dataclasses
 import datetime as dt
+import operator
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from decimal import Decimal
@@ -152,7 +153,7 @@ _TYPES: dict[str, tuple[Any, Parts, Callable[..., Any]]] = {
     "fraction": (
         Fraction,
         lambda x: x.as_integer_ratio(),
-        lambda top, bottom: Fraction(top, bottom),
+        lambda top, bottom: Fraction(operator.index(top), operator.index(bottom)),
     ),
     "complex": (complex, lambda x: [x.real, x.imag], complex),
     "path": (Path, lambda x: [x.as_posix()], Path),
