@@ -1,12 +1,13 @@
 """What is wrong with the data: errors before a fit, and warnings after it."""
 
 import numpy as np
+import xarray as xr
 
 from pca_accessor.arrays import Array
 from pca_accessor.errors import warn
 from pca_accessor.labels import inputs, mistakes
 from pca_accessor.labels.layout import Layout, Table
-from pca_accessor.labels.xarray.grid import GridLayout
+from pca_accessor.labels.xarray.grid import GridLayout, read_grid
 from pca_accessor.matrix.blocks import InMemory
 from pca_accessor.model import Fit, Model
 from pca_accessor.options import Options
@@ -18,11 +19,16 @@ from pca_accessor.scatter.sums import DiagonalSums
 def check_table(table: Table, codes: Array | None = None) -> None:
     """Refuse, or warn of, what people leave in tables by mistake. `codes` are the rows' groups."""
     layout, matrix = table.layout, table.matrix
-    if not isinstance(matrix, InMemory):
-        return
-    mistakes.refuse_matrix(layout, matrix)
-    mistakes.refuse_totals(layout, matrix)
-    if not (isinstance(layout, GridLayout) and layout.features):
+    if isinstance(matrix, InMemory):
+        mistakes.refuse_matrix(layout, matrix)
+        mistakes.refuse_totals(layout, matrix)
+    if isinstance(layout, GridLayout):
+        if layout.features:
+            return
+        if not isinstance(matrix, InMemory) and (head := _first_rows(layout)):
+            layout, matrix = head.layout, head.matrix
+            codes = None if codes is None else codes[: matrix.shape[0]]
+    if isinstance(matrix, InMemory):
         mistakes.warn_of_identifiers(layout.variable_index, matrix, codes)
 
 
@@ -31,6 +37,20 @@ def warn_of_table(layout: Layout, fit: Fit, options: Options) -> None:
     if options.drops_rows:
         warn_of_lost_rows(layout, fit.moments.n_obs, fit.moments.n_rows, fit.moments.gaps)
     warn_of_negative(fit.model, options)
+
+
+def _first_rows(layout: GridLayout) -> Table | None:
+    """Compute the start of those lazy series whose names or types could be an identifier's."""
+    if layout.is_array or layout.context is None or len(layout.samples) > 1:
+        return None
+    variables = layout.context.variables
+    names = [
+        f.name for f in layout.fields if mistakes.may_identify(f.name, variables[f.name].dtype)
+    ]
+    if not names:
+        return None
+    head = xr.Dataset({name: variables[name][:1000] for name in names})
+    return read_grid(head.compute(), list(layout.samples))
 
 
 def warn_of_lost_rows(layout: Layout, n_obs: Array, n_rows: Array, gaps: Array) -> None:

@@ -193,8 +193,9 @@ def test_a_dimension_or_variable_named_component(rng):
 def test_the_sample_dimension_must_be_clear(rng):
     data = field(rng).drop_vars("time").rename(time="step")
     for dim in (None, "time", []):
-        with pytest.raises(ValueError, match="'step', 'lat', 'lon'"):
+        with pytest.raises(ValueError, match="dim=") as caught:
             data.pca.fit(dim=dim)
+        assert all(repr(name) in str(caught.value) for name in data.dims)
 
 
 def test_orient_by_coordinates(rng):
@@ -230,9 +231,10 @@ def test_edits_of_gaps_and_of_constants(rng):
     data = field(rng)
     data[:, 0, 0], data[3, 1, 1] = 1.0, np.nan
     listwise, imputed = data.pca.fit(2, standardize=True), data.pca.fit(2, missing="impute")
-    before = listwise.residuals()
+    listwise.residuals()
     data[0, 0, 0] = 99
-    assert listwise.residuals().identical(before)
+    with pytest.raises(ValueError, match="changed in place"):
+        listwise.residuals()
     data[0, 0, 0], data[3, 1, 1] = 1, 0
     with pytest.raises(ValueError, match="changed in place"):
         imputed.residuals()

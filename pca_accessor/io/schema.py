@@ -74,7 +74,7 @@ def _read_layout(state: State) -> Layout:
 
 
 def _write_model(model: Model | None) -> State | None:
-    return model and _take(model, _MODEL)
+    return None if model is None else _take(model, _MODEL)
 
 
 def _read_model(state: State | None) -> Any:

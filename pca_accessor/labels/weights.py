@@ -9,12 +9,14 @@ import pandas as pd
 import xarray as xr
 
 from pca_accessor.arrays import Array
+from pca_accessor.labels.columns import plain_array
 from pca_accessor.labels.layout import Layout
 from pca_accessor.labels.matching import listing, require_labels
 from pca_accessor.labels.xarray.conventions import decoded
 from pca_accessor.labels.xarray.coordinates import aligned
 from pca_accessor.labels.xarray.fields import Field
 from pca_accessor.labels.xarray.grid import GridLayout
+from pca_accessor.matrix.values import is_unwritten
 from pca_accessor.options import Options
 
 _LATITUDE_UNITS = {"degrees_north", "degree_north", "degree_n", "degrees_n", "degreen", "degreesn"}
@@ -42,7 +44,7 @@ def weight_unit(weights: Array) -> float:
     """Return what to divide weights by, so that no group's or window's squares underflow."""
     largest = float(weights.max(initial=0.0)) or 1.0
     span = float(weights.min(where=weights > 0, initial=largest)) / largest
-    return largest if span > 1e-100 else max(largest * max(span**0.5, 1e-140), 1e-320)
+    return largest if span > 1e-100 else max(largest * max(span**0.5, 1e-149), 1e-320)
 
 
 def check_row_weights(weights: pd.Series[Any]) -> Array:
@@ -139,10 +141,12 @@ def _on_field(layout: GridLayout, field: Field, weights: Any) -> Array:
 
 
 def _floats(values: pd.Series[Any], name: str) -> Array:
+    values = pd.Series(plain_array(values), copy=False)
     kind = pd.api.types.infer_dtype(values, skipna=True)
     if kind not in ("floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty"):
         raise TypeError(f"{name} must be numbers, not {kind} values.")
-    return values.to_numpy(dtype=float, na_value=np.nan, copy=True)
+    floats = values.to_numpy(dtype=float, na_value=np.nan)
+    return np.where(is_unwritten(floats), np.nan, floats)
 
 
 def _cosines(latitudes: Array) -> Array:

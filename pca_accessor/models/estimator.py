@@ -7,7 +7,7 @@ from pca_accessor.model import Fit
 from pca_accessor.options import Options
 from pca_accessor.prepare.gaps import Imputer
 from pca_accessor.prepare.scaling import in_safe_units
-from pca_accessor.prepare.screening import constants, doubtful
+from pca_accessor.prepare.screening import constants
 from pca_accessor.prepare.steps import Step
 from pca_accessor.solvers.choose import solve
 
@@ -30,7 +30,7 @@ def estimate_prepared(matrix: Matrix, options: Options, vectors: bool = True) ->
     """Fit rows that have been through their steps. Wide data can skip the `vectors`."""
     fit = in_safe_units(partial(solve, options=options, vectors=vectors), matrix, options)
     model = fit.model
-    idle = constants(matrix, doubtful(fit.moments, model.active, options), model.active)
+    idle = constants(matrix, fit.moments, model.active, options)
     if not idle.any():
         return fit
     fit = estimate_prepared(matrix.blanked(idle), options, vectors)

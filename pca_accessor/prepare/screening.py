@@ -6,18 +6,19 @@ groups or windows, where it costs that member alone. Arrays are (..., p) or (...
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Self
 
 import numpy as np
 
-from pca_accessor.arrays import Array, Record, any_along, scattered
+from pca_accessor.arrays import Array, Record, any_along, reciprocal, scattered
 from pca_accessor.errors import TooLittleDataError
 from pca_accessor.matrix.blocks import Block, Matrix
 from pca_accessor.options import Options
 from pca_accessor.prepare.scaling import check_range, scaling
 from pca_accessor.scatter.moments import Moments
 
+#: float32 kelvins round by up to this share of the deviation of a field's anomalies.
+_ROUNDING_SHARE = 1e-3
 NO_VARIATION = (
     "Nothing varies: every variable is constant, to within rounding, or has the "
     "weight zero. Select variables that vary."
@@ -109,26 +110,39 @@ def doubtful(moments: Moments, active: Array, options: Options) -> Array:
     found = np.zeros(moments.mean.shape, dtype=bool)
     if options.standardize and options.scatter.complete_rows:
         found = ~active & moments.present & (moments.gaps > 0)
-    if options.standardize and (starts := options.field_starts) is not None:
-        variance = moments.variance
-        sizes = np.diff(starts, append=variance.shape[-1])
-        typical = (np.add.reduceat(variance, starts, axis=-1) / sizes).repeat(sizes, axis=-1)
-        found |= (variance > 0) & (variance < np.minimum(1e-6 * typical, 1e-4))
+    if options.standardize and options.field_starts is not None:
+        share = _share_of_field(moments.variance, options.field_starts)
+        found |= (share > 0) & (share < _ROUNDING_SHARE)
     return found
 
 
-def constants(matrix: Matrix, doubted: Array, active: Array) -> Array:
-    """Confirm `doubtful` variables (p): those that vary must have only a few distinct values."""
-    if not (doubted & active).any():
-        return doubted
-    n = matrix.shape[0]
+def constants(matrix: Matrix, moments: Moments, active: Array, options: Options) -> Array:
+    """Return the `doubtful` variables (p) that are constant, in one table or in all its groups."""
+    n, p = matrix.shape
+    found = any_along(doubtful(moments, active, options).reshape(-1, p), 0)
+    if options.field_starts is None or not (found & active).any():
+        return found
+    share = _share_of_field(moments.variance.reshape(-1, p).max(axis=0), options.field_starts)
     rows = matrix.take_rows(np.unique(scattered(n, 256))) if n > 256 else matrix
-    return np.asarray(
-        doubted & (~active | rows.fold(1, _has_few_values, partial(np.append, axis=0)))
-    )
+    limit = rows.fold(1, _rounding_share, lambda left, right: np.append(left, right))
+    return np.asarray(found & (~active | (share < limit)))
 
 
-def _has_few_values(block: Block) -> Array:
+def _share_of_field(variance: Array, starts: Array) -> Array:
+    """Return each cell's deviation over its field's, which counts as 10 at most.
+
+    The cap keeps a flag or a dose beside variables in the thousands from passing for rounding.
+    """
+    sizes = np.diff(starts, append=variance.shape[-1])
+    typical = np.minimum(np.add.reduceat(variance, starts, axis=-1) / sizes, 100.0)
+    return np.asarray(np.sqrt(variance * reciprocal(typical).repeat(sizes, axis=-1)))
+
+
+def _rounding_share(block: Block) -> Array:
+    """Return the share of its field's deviation below which each cell passes for rounding."""
     ordered = np.sort(block.peek(), axis=0)
     distinct = 1 + (np.diff(ordered, axis=0) > 0).sum(axis=0)
-    return np.asarray(distinct <= np.clip((ordered == ordered).sum(axis=0) // 3, 2, 24))
+    few = distinct <= np.clip((ordered == ordered).sum(axis=0) // 3, 4, 24)
+    # The difference of two close floats has few bits, unlike a trace of rain in a desert.
+    coarse = ~(np.frexp(ordered)[0] * 2**8 % 1 > 0).any(axis=0)
+    return np.asarray(few * np.where(coarse, _ROUNDING_SHARE, _ROUNDING_SHARE / 10))

@@ -66,13 +66,13 @@ class Sums(Record):
         if not math.isfinite(first.sum()):
             used, gaps = _drop_gaps(block, given)
             first = _weighted_sum(used, block)
-        weight = used.sum(axis=-1)
+        weight: Array = np.asarray(used.sum(axis=-1))
         if weights is None:
-            n_rows = weight if used is given else given.sum(axis=-1)
+            n_rows = weight if used is given else np.asarray(given.sum(axis=-1))
             count = square_weight = weight
         else:
-            n_rows, count = (given > 0).sum(axis=-1), (used > 0).sum(axis=-1)
-            square_weight = np.square(used).sum(axis=-1)
+            terms = given > 0, used > 0, np.square(used)
+            n_rows, count, square_weight = (np.asarray(each.sum(axis=-1)) for each in terms)
         weighted = weights is not None or (origin is None and used is not given)
         if origin is None:
             origin = first * reciprocal(weight)[..., None]
@@ -201,7 +201,7 @@ class Sums(Record):
             gaps=self.gaps,
             present=self.present,
             n_obs=self.count,
-            n_effective=self.weight**2 / self.square_weight,
+            n_effective=self.weight / (self.square_weight / self.weight),
             divisor=divisor,
             pairwise=np.zeros(divisor.shape, dtype=bool),
         )

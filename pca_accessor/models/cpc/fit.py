@@ -25,7 +25,7 @@ from pca_accessor.models.estimator import estimate_prepared
 from pca_accessor.models.groups import GroupedFit, within_groups
 from pca_accessor.options import Options
 from pca_accessor.prepare.scaling import check_range, in_safe_units, scaling
-from pca_accessor.prepare.screening import NO_VARIATION, constants, doubtful
+from pca_accessor.prepare.screening import NO_VARIATION, constants
 from pca_accessor.scatter.moments import Moments
 from pca_accessor.scatter.row_sets import RowSets, groups_of
 from pca_accessor.scatter.sums import DiagonalSums, Sums
@@ -197,8 +197,7 @@ def _measured(
 ) -> _Groups:
     def measure(data: Matrix) -> _Groups:
         groups = _Groups(groups_of(data, codes, n_groups), options, kind)
-        doubted = any_along(doubtful(groups.moments, groups.active, options), 0)
-        idle = constants(data, doubted, groups.active)
+        idle = constants(data, groups.moments, groups.active, options)
         return measure(data.blanked(idle)) if idle.any() else groups
 
     return in_safe_units(measure, matrix, options)
