@@ -55,18 +55,16 @@ class CommonOptions(FitOptions, total=False):
     n_common: int | None
 
 
+class WindowOptions(FitOptions, total=False):
+    """The keywords of `fit` on windows."""
+
+    lag: int
+
+
 @overload
-def fit(
-    data: pd.DataFrame, n_components: Count = None, **options: Unpack[FitOptions]
-) -> PCAResult[pd.DataFrame]: ...
-@overload
-def fit(
-    data: xr.Dataset, n_components: Count = None, **options: Unpack[FitOptions]
-) -> PCAResult[xr.Dataset]: ...
-@overload
-def fit(
-    data: xr.DataArray, n_components: Count = None, **options: Unpack[FitOptions]
-) -> PCAResult[xr.DataArray]: ...
+def fit[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](
+    data: Data, n_components: Count = None, **options: Unpack[FitOptions]
+) -> PCAResult[Data]: ...
 @overload
 def fit(
     data: FrameGroups, n_components: Count = None, **options: Unpack[FitOptions]
@@ -81,27 +79,15 @@ def fit(
 ) -> GroupedPCAResult[xr.DataArray]: ...
 @overload
 def fit(
-    data: FrameWindows,
-    n_components: int | None = None,
-    *,
-    lag: int = 0,
-    **options: Unpack[FitOptions],
+    data: FrameWindows, n_components: int | None = None, **options: Unpack[WindowOptions]
 ) -> RollingPCAResult[pd.DataFrame]: ...
 @overload
 def fit(
-    data: DatasetRolling,
-    n_components: int | None = None,
-    *,
-    lag: int = 0,
-    **options: Unpack[FitOptions],
+    data: DatasetRolling, n_components: int | None = None, **options: Unpack[WindowOptions]
 ) -> RollingPCAResult[xr.Dataset]: ...
 @overload
 def fit(
-    data: DataArrayRolling,
-    n_components: int | None = None,
-    *,
-    lag: int = 0,
-    **options: Unpack[FitOptions],
+    data: DataArrayRolling, n_components: int | None = None, **options: Unpack[WindowOptions]
 ) -> RollingPCAResult[xr.DataArray]: ...
 def fit(
     data: Any,

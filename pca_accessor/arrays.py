@@ -51,21 +51,12 @@ def diagonal(matrices: Array) -> Array:
 
 def outer(left: Array, right: Array) -> Array:
     """Return the outer products along the last axis."""
-    products: Array = left[..., :, None] * right[..., None, :]
-    return products
-
-
-def cross(left: Array, right: Array) -> Array:
-    """Return left'right for each pair of a batch."""
-    if left.shape[-2] == 1:
-        return outer(left[..., 0, :], right[..., 0, :])
-    return np.asarray(left.mT @ right)
+    return np.asarray(left[..., :, None] * right[..., None, :])
 
 
 def reciprocal(values: Array, otherwise: float = 0.0) -> Array:
     """Return 1 / values where they are positive, and `otherwise` elsewhere."""
-    inverse: Array = 1.0 / np.where(values > 0, values, 1 / otherwise if otherwise else np.inf)
-    return inverse
+    return np.asarray(1.0 / np.where(values > 0, values, 1 / otherwise if otherwise else np.inf))
 
 
 def keep_only(values: Array, mask: Array) -> None:
@@ -122,5 +113,4 @@ def take_rows(values: Array, rows: Rows | int) -> Array:
 def times(values: Array, factors: Array) -> Array:
     """Multiply in the memory order of `values`, so that later steps run in step."""
     by_column = values.ndim == 2 and values.strides[0] < values.strides[1]
-    product: Array = (factors.T @ values.T).T if by_column else values @ factors
-    return product
+    return np.asarray((factors.T @ values.T).T if by_column else values @ factors)

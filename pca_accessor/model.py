@@ -62,14 +62,12 @@ class Model(Record):
     @property
     def variances(self) -> Array:
         """The variances of the analysed variables."""
-        variances: Array = np.square(self.multiplier * self.deviation)
-        return variances
+        return np.asarray(np.square(self.multiplier * self.deviation))
 
     @property
     def ratio(self) -> Array:
         """Each component's share of the total variance."""
-        ratio: Array = self.values / self.total[..., None]
-        return ratio
+        return np.asarray(self.values / self.total[..., None])
 
     @property
     def pooled_ratio(self) -> Array:
@@ -81,8 +79,7 @@ class Model(Record):
     @property
     def score_deviations(self) -> Array:
         """The square roots of the eigenvalues, zero for negative ones."""
-        roots: Array = np.sqrt(np.maximum(self.values, 0.0))
-        return roots
+        return np.asarray(np.sqrt(np.maximum(self.values, 0.0)))
 
     @property
     def centre(self) -> Array:
@@ -92,8 +89,7 @@ class Model(Record):
     @property
     def projection(self) -> Array:
         """The matrix that takes centred data to scores."""
-        projection: Array = self.vectors * self.multiplier[..., None]
-        return projection
+        return np.asarray(self.vectors * self.multiplier[..., None])
 
     @property
     def regression(self) -> Array:
@@ -107,14 +103,12 @@ class Model(Record):
     @property
     def patterns(self) -> Array:
         """The regression on the standardized scores."""
-        patterns: Array = self.regression * self.score_deviations[..., None, :]
-        return patterns
+        return np.asarray(self.regression * self.score_deviations[..., None, :])
 
     @property
     def correlations(self) -> Array:
         """The correlations of the variables with the scores. NaN for a constant."""
-        correlations: Array = self.patterns * reciprocal(self.deviation, np.nan)[..., None]
-        return correlations
+        return np.asarray(self.patterns * reciprocal(self.deviation, np.nan)[..., None])
 
     def shown(self, per_variable: Array) -> Array:
         """Copy a variables-by-components array, with NaN for what sits out."""

@@ -16,6 +16,7 @@ from pca_accessor.labels.pandas.frame import is_dask_frame, read_frame
 from pca_accessor.labels.weights import row_weights
 from pca_accessor.labels.xarray.grid import GridLayout, read_grid, time_dimension
 from pca_accessor.models.windows.bounds import Decay, Windows
+from pca_accessor.scatter.row_sets import group_sizes
 lazy from pca_accessor.labels.pandas.partitions import read_partitions
 
 GROUPS = hosts.PANDAS_GROUPS + hosts.XARRAY_GROUPS
@@ -32,7 +33,7 @@ class Groups:
     @property
     def sizes(self) -> Array:
         """The number of rows in each group."""
-        return np.bincount(self.codes + 1, minlength=len(self.labels) + 1)[1:]
+        return group_sizes(self.codes, len(self.labels))
 
     def observed(self) -> Groups:
         """Drop the groups without rows, such as unused categories and empty bins."""
@@ -43,11 +44,7 @@ class Groups:
 
 
 def read_table(
-    data: Any,
-    weights: Any,
-    dim: Any,
-    columns: Array | None = None,
-    keys: Sequence[Hashable] = (),
+    data: Any, weights: Any, dim: Any, columns: Array | None = None, keys: Sequence[Hashable] = ()
 ) -> Table:
     """Read a frame, Dataset or DataArray, with its row weights."""
     _refuse_dask_groups(data)

@@ -27,16 +27,24 @@ _IDENTIFIER = re.compile(r"(?i:(.*[\W_])?id|year|date)|.*[a-z]I[dD]")
 
 def saved_index(frame: pd.DataFrame) -> list[int]:
     """Return the positions of the columns that `to_csv` wrote from an index without a name."""
-    if frame.columns.dtype.kind != "O":
-        return []
-    found, names = [], frame.columns.get_level_values(0).tolist()
-    unnamed = [at for at, name in enumerate(names) if is_unnamed(name)]
+    names = _outer_names(frame.columns.get_level_values(0))
+    unnamed = [at for at, name in names.items() if is_unnamed(name)]
     # Where no column has a name, the header is blank or the first column may be data.
-    for at in unnamed if len(unnamed) < len(names) else []:
-        leading = unnamed.index(at) == at or names[at].startswith("Unnamed: 0")
-        if frame.dtypes.iloc[at].kind in "iuf" and reads_as_index(frame.iloc[:, at], leading):
-            found.append(at)
-    return found
+    return [
+        at
+        for rank, at in enumerate(unnamed if len(unnamed) < len(names) else [])
+        if reads_as_index(frame.iloc[:, at], rank == at or names[at].startswith("Unnamed: 0"))
+    ]
+
+
+def _outer_names(labels: pd.Index) -> dict[int, Any]:
+    """Return text labels by position: of thousands only the ends, where identifiers stand."""
+    if labels.dtype.kind != "O":
+        return {}
+    if len(labels) <= 1000:
+        return dict(enumerate(labels.tolist()))
+    ends = np.r_[:500, len(labels) - 500 : len(labels)]
+    return dict(zip(ends.tolist(), labels[ends].tolist(), strict=True))
 
 
 def is_unnamed(name: Hashable) -> bool:
@@ -46,9 +54,8 @@ def is_unnamed(name: Hashable) -> bool:
 
 def reads_as_index(column: pd.Series, leading: bool) -> bool:
     """Tell whether numbers label rows: they are whole, or rise, and both unless `leading`."""
-    known = column.dropna()
-    if known.empty:
-        return leading and column.empty
+    if column.dtype.kind not in "iuf" or (known := column.dropna()).empty:
+        return False
     whole, rising = bool((known % 1 == 0).all()), known.is_monotonic_increasing and known.is_unique
     return (whole or rising) if leading else (whole and rising)
 
@@ -60,17 +67,16 @@ def warn_of_identifiers(labels: pd.Index, matrix: InMemory, codes: Array | None 
     counters = _counters(matrix, codes)
     named = [
         at
-        for at, label in enumerate(labels.tolist() if labels.dtype.kind == "O" else [])
+        for at, label in _outer_names(labels).items()
         if _named_as_identifier(label) and _varies(matrix.read(columns=slice(at, at + 1)))
     ]
     for at in sorted({*counters, *named}):
         label = labels[at]
-        findings = ["counts the rows"] * (at in counters) + [
-            "has the name of an identifier or a date"
-        ] * (at in named)
-        remedies = [f"make it float, with .astype({{{label!r}: float}})"] * (at in counters) + [
-            "rename it"
-        ] * (at in named)
+        counts = "counts the rows", f"make it float, with .astype({{{label!r}: float}})"
+        is_named = "has the name of an identifier or a date", "rename it"
+        findings, remedies = zip(
+            *[counts] * (at in counters), *[is_named] * (at in named), strict=True
+        )
         warn(
             f"{label!r} {' and '.join(findings)}, yet takes part as a variable. To leave it out, "
             f"drop it or move it to the index, with .set_index({label!r}) or xarray's "

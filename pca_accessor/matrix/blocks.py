@@ -162,12 +162,12 @@ class InMemory(Matrix):
         self.shape = (panels[0].shape[0], self._edges[-1])
         self._plain = Computed not in set(map(type, panels))
         first = panels[0]
-        self._order: Order = "F"
+        self.order: Order = "F"
         #: The whole matrix, where BLAS can read it in place.
         self.view: Array | None = None
         if isinstance(first, np.ndarray):
             if first.shape[1] > 1 and abs(first.strides[0]) > abs(first.strides[1]):
-                self._order = "C"
+                self.order = "C"
             blasable = 8 in first.strides and min(first.strides) > 0
             if len(panels) == 1 and first.dtype == np.float64 and blasable:
                 self.view = first
@@ -202,22 +202,22 @@ class InMemory(Matrix):
     ) -> Array:
         """Copy some values as float64, less `minus`, into `scratch` or a new array."""
         start, stop, _ = columns.indices(self.shape[1])
-        pieces = self._pieces(rows, start, stop)
+        pieces = self.pieces(rows, start, stop)
         shape, single = (len(pieces[0]), stop - start), len(pieces) == 1
         if single and pieces[0].dtype == np.float64 and self._makes_copies(rows, start):
             if minus is not None:
-                np.subtract(pieces[0], minus, out=pieces[0])
+                _subtract(pieces[0], minus, pieces[0])
             return pieces[0]
         if scratch is None:
-            out = np.empty(shape, order=self._order)
+            out = np.empty(shape, order=self.order)
         else:
-            out = scratch[: shape[0] * shape[1]].reshape(shape, order=self._order)
+            out = scratch[: shape[0] * shape[1]].reshape(shape, order=self.order)
         if single and minus is not None and pieces[0].dtype == np.float64:
-            np.subtract(pieces[0], minus, out=out)
+            _subtract(pieces[0], minus, out)
         else:
             np.concatenate(pieces, axis=1, out=out)
             if minus is not None:
-                np.subtract(out, minus, out=out)
+                _subtract(out, minus, out)
         return out
 
     def _makes_copies(self, rows: Rows, column: int) -> bool:
@@ -225,7 +225,8 @@ class InMemory(Matrix):
         panel = self.panels[bisect_right(self._edges, column) - 1]
         return isinstance(panel, Computed) or not isinstance(rows, slice)
 
-    def _pieces(self, rows: Rows, start: int, stop: int) -> list[Array]:
+    def pieces(self, rows: Rows, start: int, stop: int) -> list[Array]:
+        """Return some rows of the columns from `start` to `stop`, as the panels hold them."""
         edges = self._edges
         first, last = bisect_right(edges, start) - 1, bisect_left(edges, stop)
         if self._plain and isinstance(rows, slice) and (edges[first], edges[last]) == (start, stop):
@@ -277,7 +278,7 @@ class InMemory(Matrix):
 
     def fill_rows(self, fill: Callable[[Block, Array], object], width: int) -> Array:
         """Let each block write its rows of a result, on threads."""
-        out = self.allocate(width, self._order if width > 64 else "F")
+        out = self.allocate(width, self.order if width > 64 else "F")
         self.fold(0, lambda block: fill(block, out[block.own_rows]), lambda *_: None)
         return out
 
@@ -318,7 +319,7 @@ class InMemory(Matrix):
 
     def _derived(self, panel: Computed, weights: Array | None) -> Self:
         derived = type(self)([panel], weights, self.corner)
-        derived._order = self._order
+        derived.order = self.order
         return derived
 
 
@@ -326,6 +327,16 @@ def _cut(panel: Panel, rows: Rows, columns: slice) -> Array:
     if isinstance(panel, Computed):
         return panel.fetch(rows, slice(*columns.indices(panel.shape[1])[:2]))
     return take_rows(panel[:, columns], rows)
+
+
+def _subtract(values: Array, minus: Array, out: Array) -> None:
+    n, p = values.shape
+    if p < 100 and n > 1000 and values.flags.c_contiguous and out.flags.c_contiguous:
+        # numpy is slow along short rows, so several are joined into one.
+        joined = math.gcd(n, _ALIGNED)
+        values, out = (each.reshape(-1, joined * p) for each in (values, out))
+        minus = np.tile(minus, joined)
+    np.subtract(values, minus, out=out)
 
 
 def _shifted(span: slice, by: int) -> slice:

@@ -1,15 +1,53 @@
-"""Holding the fitted data without copying it, and noticing by a hash if it is edited."""
+"""Holding the fitted data without copying it, and noticing if it is edited.
 
-from dataclasses import dataclass
-from operator import iadd
+Each block has an exact hash. That would add a third to a fit of long, narrow data, so there
+the pass that gives the scores also projects the rows on one arbitrary direction, the probe.
+"""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from pca_accessor.arrays import Array, MaybeLazy, slices
-from pca_accessor.matrix.blocks import BLOCK_SIZE, Block, InMemory, Matrix, Panel
-from pca_accessor.matrix.threads import for_shares
+from pca_accessor.arrays import EPSILON, Array, MaybeLazy, reciprocal
+from pca_accessor.matrix.blocks import Block, InMemory, Matrix
+from pca_accessor.matrix.threads import for_each
+
+type _Place = tuple[int, int, int, int]
+
+
+@dataclass
+class Probe:
+    """A direction (p) with no pattern that an edit could follow, and each block's sum along it."""
+
+    direction: Array
+    centre: Array
+    sums: dict[_Place, float] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, centre: Array, deviation: Array) -> Self:
+        """Scale the direction so that edits show and rounding does not."""
+        unit = deviation + 1e-4 * np.abs(centre)
+        return cls(_arbitrary(len(unit)) * reciprocal(unit, 1.0), centre)
+
+    def total(self, place: _Place, along: Array) -> float:
+        """Add up the projections of a block's rows, with arbitrary weights."""
+        columns = slice(*place[2:])
+        return float(
+            (along - self.direction[columns] @ self.centre[columns]) @ _arbitrary(len(along))
+        )
+
+    def recognises(self, matrix: InMemory, place: _Place) -> bool:
+        """Tell whether a block gives its sum still, though BLAS may add in another order."""
+        values = matrix.read(slice(*place[:2]), slice(*place[2:]))
+        size = np.abs(self.centre) @ self.direction + 4 * len(self.centre)
+        slack = 3e-8 + 16 * EPSILON * size * values.size**0.5
+        now = self.total(place, values @ self.direction[slice(*place[2:])])
+        return math.isclose(now, self.sums[place], rel_tol=1e-11, abs_tol=slack)
 
 
 @dataclass
@@ -17,15 +55,49 @@ class Source:
     """The data as it was fitted. A saved result has none, and chunked data is trusted."""
 
     matrix: Matrix | None = None
-    digest: list[int] | None = None
+    #: The hash of each block, by its first and last row and column.
+    hashes: dict[_Place, int] = field(default_factory=dict)
     #: Set where only some rows of the matrix were fitted, with their weights.
     rows: Array | None = None
     weights: MaybeLazy | None = None
+    probe: Probe | None = None
 
     @classmethod
     def holding(cls, matrix: Matrix | None, *selection: Any) -> Self:
-        """Hold a matrix, at the cost of one quick pass."""
-        return cls(matrix, _digest(matrix), *selection)
+        """Hold a matrix, at the cost of one quick pass along its memory."""
+        source = cls(matrix, {}, *selection)
+        if isinstance(matrix, InMemory):
+            matrix.fold(int(matrix.order == "F"), source.note, lambda *_: None)
+        return source
+
+    def note(self, block: Block, along: Array | None = None) -> None:
+        """Remember a block: by its rows' projections `along` the probe, unless it has gaps."""
+        rows, columns = block.own_rows, block.own_columns
+        place = rows.start, rows.stop, columns.start, columns.stop
+        if (
+            self.probe
+            and along is not None
+            and math.isfinite(total := self.probe.total(place, along))
+        ):
+            self.probe.sums[place] = total
+        else:
+            self.hashes[place] = self._hash(place)
+
+    def _hash(self, place: _Place) -> int:
+        assert isinstance(self.matrix, InMemory)
+        pieces = self.matrix.pieces(slice(*place[:2]), *place[2:])
+        return hash(tuple(xxh3_64_intdigest(run.data) for each in pieces for run in _runs(each)))
+
+    def _recognises(self, place: _Place) -> bool:
+        if self.probe and place in self.probe.sums and isinstance(self.matrix, InMemory):
+            return self.probe.recognises(self.matrix, place)
+        return self._hash(place) == self.hashes[place]
+
+    @property
+    def _is_intact(self) -> bool:
+        return all(
+            for_each(self._recognises, [*self.hashes, *(self.probe.sums if self.probe else ())])
+        )
 
     def __call__(self) -> Matrix:
         """Return the data, or raise if it is gone or no longer the same."""
@@ -35,7 +107,7 @@ class Source:
                 "This needs the fitted data, which a saved result does not hold. Fit again. "
                 "A single table's result also takes data, in residuals(data) and diagnose(data)."
             )
-        if _digest(matrix) != self.digest:
+        if not self._is_intact:
             raise ValueError(
                 "This needs the fitted data, which has been changed in place since the "
                 "fit. Fit again, or fit a copy of data that you mean to edit."
@@ -46,44 +118,27 @@ class Source:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Pickling may rearrange the values in memory, so intact data is hashed anew.
-        if _digest(self.matrix) == self.digest:
+        if self._is_intact:
             return self.holding, (self.matrix, self.rows, self.weights)
-        return type(self), (self.matrix, [], self.rows, self.weights)
+        return type(self), (
+            self.matrix,
+            dict.fromkeys(self.hashes, 0),
+            self.rows,
+            self.weights,
+            self.probe,
+        )
 
 
-def _digest(matrix: Matrix | None) -> list[int] | None:
-    if not isinstance(matrix, InMemory):
-        return None
-    pieces = [piece for panel in matrix.panels for piece in _pieces(panel)]
-    if np.prod(matrix.shape) <= 4 * BLOCK_SIZE:
-        return _hashes(pieces)
-    return [each for share in for_shares(_hashes, pieces) for each in share]
+@lru_cache(maxsize=16)
+def _arbitrary(length: int) -> Array:
+    return np.asarray(1 + np.sqrt(np.arange(2.0, length + 2) * np.pi) * 997 % 1)
 
 
-def _pieces(panel: Panel) -> list[Panel]:
-    """Cut a panel along its memory into pieces that threads can share."""
-    if not isinstance(panel, np.ndarray):
-        return [panel]
-    lines = panel.T if abs(panel.strides[0]) < abs(panel.strides[1]) else panel
-    if lines.size <= BLOCK_SIZE:
-        return [lines]
-    return [lines[span] for span in slices(len(lines), BLOCK_SIZE // lines.shape[1])]
-
-
-def _hashes(pieces: Any) -> list[int]:
-    return [
-        _hash(each)
-        if isinstance(each, np.ndarray)
-        else hash(tuple(InMemory([each]).fold(0, _hash_block, iadd)))
-        for each in pieces
-    ]
-
-
-def _hash_block(block: Block) -> list[int]:
-    return [_hash(block.peek())]
-
-
-def _hash(values: Array) -> int:
+def _runs(values: Array) -> Iterable[Array]:
+    """Return values as contiguous arrays: views if these are long, else one copy."""
     if values.itemsize > 8:  # A long double has bytes of padding, which a copy leaves unset.
         values = values.astype(float)
-    return xxh3_64_intdigest(np.ascontiguousarray(values).data)
+    lines = values.T if abs(values.strides[0]) < abs(values.strides[1]) else values
+    if lines.shape[1] >= 512 and not lines.flags.c_contiguous:
+        return map(np.ascontiguousarray, lines)
+    return [np.ascontiguousarray(lines)]

@@ -6,12 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from pca_accessor.arrays import (
-    Array,
-    MaybeLazy,
-    slices,
-    take_rows,
-)
+from pca_accessor.arrays import Array, MaybeLazy, slices, take_rows
 from pca_accessor.matrix.blocks import BLOCK_SIZE, Block, InMemory, Matrix
 from pca_accessor.matrix.memory import require_memory
 from pca_accessor.model import Model
@@ -45,8 +40,7 @@ class Batch:
     @property
     def fitted(self) -> Array:
         """Which members have a model."""
-        fitted: Array = ~np.isnan(self.models.values[:, 0])
-        return fitted
+        return np.asarray(~np.isnan(self.models.values[:, 0]))
 
     def flipped(self, signs: Array) -> Batch:
         """Return the batch with each member's components multiplied by their signs."""

@@ -9,11 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pca_accessor.arrays import (
-    Array,
-    as_slice,
-    slices,
-)
+from pca_accessor.arrays import Array, as_slice, slices
 from pca_accessor.errors import TooLittleDataError
 from pca_accessor.matrix.blocks import BLOCK_SIZE, InMemory
 from pca_accessor.matrix.threads import for_each, with_progress, worth_threads

@@ -18,8 +18,7 @@ def _analysed(model: Model, block: Block) -> Array:
 
 
 def _row_squares(values: Array) -> Array:
-    squares: Array = np.einsum("ij,ij->i", values, values)
-    return squares
+    return np.asarray(np.einsum("ij,ij->i", values, values))
 
 
 def cos2(model: Model, block: Block) -> Array:

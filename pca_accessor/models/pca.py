@@ -42,8 +42,12 @@ class TableFit:
     @classmethod
     def scoring(cls, matrix: Matrix, options: Options, steps: Sequence[Step], fit: Fit) -> Self:
         """Score the rows that were fitted, and hold them."""
-        scores = project(fit.model, prepared(steps, matrix)) if fit.scores is None else fit.scores
-        spectra = Spectra(fit.model, options, Source.holding(matrix), steps, fit.moments)
+        scores, ready = fit.scores, prepared(steps, matrix)
+        in_one_pass = scores is None and ready is matrix and isinstance(matrix, InMemory)
+        source = Source(matrix) if in_one_pass else Source.holding(matrix)
+        if scores is None:
+            scores = project(fit.model, ready, source if in_one_pass else None)
+        spectra = Spectra(fit.model, options, source, steps, fit.moments)
         return cls(fit.model, scores, spectra, matrix.weights)
 
     @classmethod
@@ -104,8 +108,7 @@ class TableFit:
     def score_powers(self) -> Array:
         """The weighted sums of the powers 0, 2 and 4 of the standardized scores."""
         scores = matrix_of(self.scores).with_weights(self.weights)
-        sums: Array = scores.fold(0, partial(score_powers, self.model), iadd)
-        return sums
+        return np.asarray(scores.fold(0, partial(score_powers, self.model), iadd))
 
     @property
     def discards_nothing(self) -> bool:

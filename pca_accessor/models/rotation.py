@@ -1,4 +1,7 @@
-"""Varimax and promax rotation of scaled loadings."""
+"""Varimax and promax rotation of scaled loadings.
+
+Loadings are (p, k) and rotations (k, k). See Kaiser (1958), and Hendrickson and White (1964).
+"""
 
 from collections.abc import Iterator
 
@@ -45,8 +48,7 @@ def promax(loadings: Array) -> Array:
     simple = loadings @ rotation / np.abs(loadings).max()
     target = simple * np.abs(simple) ** (_PROMAX_POWER - 1)
     shear = np.linalg.lstsq(simple, target / np.abs(target).max(axis=0), rcond=None)[0]
-    oblique: Array = rotation @ shear * np.linalg.norm(np.linalg.pinv(shear), axis=1)
-    return oblique
+    return np.asarray(rotation @ shear * np.linalg.norm(np.linalg.pinv(shear), axis=1))
 
 
 def _disjoint_pairs(count: int) -> Iterator[tuple[Array, Array]]:

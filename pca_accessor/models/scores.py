@@ -1,5 +1,6 @@
 """Scores and residuals of rows (..., n, p), under one model or each under its own."""
 
+import math
 from dataclasses import dataclass
 from functools import partial
 from operator import iadd
@@ -8,7 +9,8 @@ from typing import Self
 import numpy as np
 
 from pca_accessor.arrays import Array, MaybeLazy, Record, keep_only, times
-from pca_accessor.matrix.blocks import Block, InMemory, Matrix
+from pca_accessor.matrix.blocks import BLOCK_SIZE, Block, InMemory, Matrix
+from pca_accessor.matrix.source import Probe, Source
 from pca_accessor.matrix.values import SUSPICIOUS, refuse_unusable
 from pca_accessor.model import Model
 from pca_accessor.scatter.moments import SMALL_OFFSET
@@ -61,15 +63,18 @@ def check_scored(rows: Array, scores: Array) -> None:
         refuse_unusable(rows[odd], sums[odd])
 
 
-def project(model: Model, matrix: Matrix) -> MaybeLazy:
-    """Return the scores of a whole matrix under one model, lazily if it is chunked."""
+def project(model: Model, matrix: Matrix, source: Source | None = None) -> MaybeLazy:
+    """Return a matrix's scores under one model, lazily if chunked. A `source` notes each block."""
     smallest = model.values.min(where=model.values > 0, initial=np.inf)
     offset = (np.abs(model.centre) * model.multiplier).max()
     # Where it costs no digits, the mean's scores are subtracted, so the rows need no copy.
     origin = model.centre if offset > SMALL_OFFSET * np.sqrt(smallest) else None
     factors = np.ascontiguousarray(model.projection.T)
     shift = factors @ model.centre if origin is None else np.zeros(model.count)
-    step = partial(_products, factors, origin, model.active)
+    if source and origin is None and model.active.all() and math.prod(matrix.shape) > BLOCK_SIZE:
+        source.probe = Probe.of(model.centre, model.deviation)
+        factors = np.vstack([factors, source.probe.direction])
+    step = partial(_products, factors, origin, model.active, source)
     return matrix.map_chunks(partial(_project_chunk, step, shift), model.count)
 
 
@@ -89,7 +94,9 @@ def _project_chunk(step: partial[Array], shift: Array, matrix: InMemory) -> Arra
     return out
 
 
-def _products(factors: Array, origin: Array | None, active: Array, block: Block) -> Array:
+def _products(
+    factors: Array, origin: Array | None, active: Array, source: Source | None, block: Block
+) -> Array:
     columns = block.columns
     masked = not active[columns].all()
     if origin is not None or masked:
@@ -99,5 +106,10 @@ def _products(factors: Array, origin: Array | None, active: Array, block: Block)
     if masked:
         keep_only(values, active[columns])
     products: Array = (factors[:, columns] @ values.T).T
+    if source and source.probe:
+        source.note(block, products[:, -1])
+        products = products[:, :-1]
+    elif source:
+        source.note(block)
     check_scored(values, products)
     return products

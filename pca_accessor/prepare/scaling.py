@@ -93,8 +93,7 @@ def _refuse(error: type[DataError], message: str, bad: Array, columns: slice) ->
 
 
 def _peaks(block: Block) -> Array:
-    peaks: Array = np.fmax.reduce(np.abs(block.peek()), axis=0, initial=0.0)
-    return peaks
+    return np.asarray(np.fmax.reduce(np.abs(block.peek()), axis=0, initial=0.0))
 
 
 def _divide(unit: Array, values: Array, rows: Rows, columns: slice) -> Array:

@@ -8,7 +8,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from pca_accessor.arrays import Array, MaybeLazy, any_along
 from pca_accessor.io.archive import write_archive
@@ -16,11 +15,12 @@ from pca_accessor.io.display import Report
 from pca_accessor.io.excel import write_workbook
 from pca_accessor.io.files import FilePath
 from pca_accessor.io.schema import state_of
-from pca_accessor.labels.layout import ROWS, VARIABLES, Labelled, Layout
+from pca_accessor.labels.layout import ROWS, VARIABLES, Labelled, Layout, Table
 from pca_accessor.labels.matching import listing, locate_label
 from pca_accessor.labels.pandas.frame import FrameLayout
 from pca_accessor.model import Model
-from pca_accessor.results.properties import Of, Reasons
+from pca_accessor.models.pca import TableFit
+from pca_accessor.results.properties import Input, Of, Reasons
 
 
 @lru_cache(maxsize=64)
@@ -30,7 +30,7 @@ def component_names(prefix: str, count: int, first: int = 1) -> pd.Index:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](Of[Data], ABC):
+class Result[Data: Input](Of[Data], ABC):
     """A fitted model with labels. It never changes."""
 
     _layout: Layout
@@ -215,3 +215,21 @@ class Result[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](Of[Data], ABC):
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class OneTable[Data: Input](Result[Data]):
+    """The components of one table, rotated or not."""
+
+    _fit: TableFit
+
+    @property
+    def _model(self) -> Model:
+        return self._fit.model
+
+    @property
+    def _scores(self) -> MaybeLazy:
+        return self._fit.scores
+
+    def _match(self, new: Any) -> Table:
+        return self._layout.match(new, self._model.active)

@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from pca_accessor.arrays import Array, MaybeLazy
 from pca_accessor.io import describe
@@ -17,11 +16,11 @@ from pca_accessor.labels.pandas.frame import product_index
 from pca_accessor.model import Model
 from pca_accessor.models.groups import GroupedFit
 from pca_accessor.results.base import Result
-from pca_accessor.results.properties import column, table
+from pca_accessor.results.properties import Input, column, table
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ByGroup[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](Result[Data]):
+class ByGroup[Data: Input](Result[Data]):
     """Scores on the ungrouped rows, and tables by group."""
 
     _fit: GroupedFit

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from pca_accessor.arrays import Array, diagonal, outer, reciprocal
 from pca_accessor.io import describe
@@ -17,14 +16,14 @@ from pca_accessor.models.cpc.fit import CommonFit
 from pca_accessor.results.base import component_names
 from pca_accessor.results.by_group import ByGroup
 from pca_accessor.results.plotting_batches import CommonPlots
-from pca_accessor.results.properties import like_input, table
-from pca_accessor.stats.parameters import common_parameters
+from pca_accessor.results.properties import Input, like_input, table
+from pca_accessor.stats.hierarchy import common_parameters
 from pca_accessor.stats.sampling import common_vector_variances
 from pca_accessor.stats.tests import TestResult
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CommonPCAResult[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](ByGroup[Data]):
+class CommonPCAResult[Data: Input](ByGroup[Data]):
     """Components "CPC1", "CPC2", ... that all groups share, each with its own variances.
 
     ``data.groupby(...).pca.fit_common`` returns it.

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from pca_accessor.arguments import check_count
 from pca_accessor.arrays import slices
@@ -19,12 +18,12 @@ from pca_accessor.matrix.memory import require_memory
 from pca_accessor.results.by_group import ByGroup
 from pca_accessor.results.pca import PCAResult
 from pca_accessor.results.plotting_batches import GroupPlots
-from pca_accessor.results.properties import Reasons, like_input
+from pca_accessor.results.properties import Input, Reasons, like_input
 from pca_accessor.solvers.directions import largest_angle
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GroupedPCAResult[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](ByGroup[Data]):
+class GroupedPCAResult[Data: Input](ByGroup[Data]):
     """One PCA for each group, with signs that agree across groups.
 
     ``data.groupby(...).pca.fit`` returns it. ``result[label]`` is that group's

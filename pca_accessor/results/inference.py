@@ -6,7 +6,6 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from pca_accessor.arguments import check_choice, check_count, check_fraction
 from pca_accessor.arrays import Array, reciprocal
@@ -15,13 +14,11 @@ from pca_accessor.labels.layout import VARIABLES
 from pca_accessor.labels.matching import locate_label
 from pca_accessor.matrix.memory import require_memory
 from pca_accessor.model import Model
-from pca_accessor.results.hints import Namespace
-from pca_accessor.results.one_table import OneTable
-from pca_accessor.results.properties import Counts, Of
+from pca_accessor.results.base import OneTable
+from pca_accessor.results.properties import Counts, Input, Namespace, Of
 from pca_accessor.solvers.refine import count_explaining
 from pca_accessor.stats import adequacy, retention, sampling, tests
-from pca_accessor.stats.bootstrap import Resamples, bootstrap
-from pca_accessor.stats.resampling import basic_interval
+from pca_accessor.stats.bootstrap import Resamples, basic_interval, bootstrap
 from pca_accessor.stats.tests import ASSUMPTION, TestResult
 
 type Method = Literal["normal", "bootstrap"]
@@ -42,7 +39,7 @@ class KMO:
     per_variable: Any
 
 
-class Inference[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](Namespace, Of[Data]):
+class Inference[Data: Input](Namespace, Of[Data]):
     """Tests, intervals and standard errors, from `PCAResult.inference`.
 
     ``method="normal"`` is large-sample theory for independent normal rows. It warns

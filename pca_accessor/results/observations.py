@@ -7,7 +7,6 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from pca_accessor.arguments import check_choice, check_fraction
 from pca_accessor.arrays import Array, MaybeLazy, reciprocal
@@ -18,14 +17,13 @@ from pca_accessor.matrix.wrap import matrix_of
 from pca_accessor.model import Model
 from pca_accessor.models import distances
 from pca_accessor.prepare.steps import prepared
-from pca_accessor.results.hints import Namespace
-from pca_accessor.results.one_table import OneTable
-from pca_accessor.results.properties import Of, column, like_input, table
+from pca_accessor.results.base import OneTable
+from pca_accessor.results.properties import Input, Namespace, Of, column, like_input, table
 from pca_accessor.scatter.moments import ROUNDING
 from pca_accessor.stats.limits import shared_alpha, spe_limit, squared_distance_limit
 
 
-class Observations[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](Namespace, Of[Data]):
+class Observations[Data: Input](Namespace, Of[Data]):
     """Diagnostics for each row, from `PCAResult.observations` or `PCAResult.diagnose`.
 
     A row with gaps has NaN, and a missing outlier flag.

@@ -14,19 +14,18 @@ from pca_accessor.io import describe
 from pca_accessor.io.display import Report
 from pca_accessor.labels.layout import ROWS, VARIABLES, Table
 from pca_accessor.matrix.wrap import matrix_of
-from pca_accessor.results.hints import hint
+from pca_accessor.results.base import OneTable
 from pca_accessor.results.inference import Inference
 from pca_accessor.results.observations import Observations
-from pca_accessor.results.one_table import OneTable
 from pca_accessor.results.plotting import PCAPlots
-from pca_accessor.results.properties import column, like_input, per_variable, table
+from pca_accessor.results.properties import Input, column, hint, like_input, per_variable, table
 from pca_accessor.results.rotated import RotatedPCAResult, rotate
 from pca_accessor.results.variables import Variables
 from pca_accessor.stats.supplementary import correlations
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PCAResult[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](OneTable[Data]):
+class PCAResult[Data: Input](OneTable[Data]):
     """Principal components, with the labels of the data that they were fitted on.
 
     `pca_accessor.fit` and ``data.pca.fit`` return it. Tables are pandas objects for a

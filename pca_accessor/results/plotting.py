@@ -13,11 +13,10 @@ from pca_accessor.arguments import check_choice, is_count
 from pca_accessor.arrays import Array
 from pca_accessor.io.display import shorten
 from pca_accessor.labels.layout import VARIABLES
-from pca_accessor.results.base import Result
-from pca_accessor.results.hints import Namespace
+from pca_accessor.results.base import OneTable, Result
 from pca_accessor.results.inference import Inference
 from pca_accessor.results.observations import Observations
-from pca_accessor.results.one_table import OneTable
+from pca_accessor.results.properties import Namespace
 lazy from pca_accessor import plotting
 
 # Aliases, so that help() neither imports matplotlib nor needs it.

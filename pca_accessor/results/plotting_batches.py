@@ -184,12 +184,7 @@ class RollingPlots(Plots):
         return own
 
     def _loadings_over_time(self, panels: list[Axes], chosen: list[int], group: Hashable) -> None:
-        models, fit, rows, draw = (
-            self._result._model,
-            self._fit,
-            self._rows(group),
-            self._draw,
-        )
+        models, fit, rows, draw = (self._result._model, self._fit, self._rows(group), self._draw)
         strength = sum(np.nansum(models.vectors[:, :, j] ** 2, axis=0) for j in chosen)
         top = np.sort(np.argsort(-np.asarray(strength), kind="stable")[:_MOST_LINES])
         for panel, j in zip(panels, chosen, strict=False):

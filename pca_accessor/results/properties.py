@@ -1,6 +1,9 @@
-"""Properties whose type follows the input's. At run time each is a plain `property`."""
+"""What the members of results are built from: typed properties, namespaces and hints.
 
-from collections.abc import Callable
+At run time each property is a plain `property`. Its type follows the input's.
+"""
+
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, overload
 
 import pandas as pd
@@ -11,7 +14,10 @@ type Reasons = pd.Series[str]
 type Counts = pd.Series[int]
 
 
-class Of[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)]:
+type Input = pd.DataFrame | xr.Dataset | xr.DataArray
+
+
+class Of[Data: Input]:
     """Something that was fitted on `Data`."""
 
 
@@ -23,9 +29,7 @@ if TYPE_CHECKING:
     class like_input(_Property):
         """The input's own type."""
 
-        def __get__[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](
-            self, holder: Of[Data], owner: type
-        ) -> Data: ...
+        def __get__[Data: Input](self, holder: Of[Data], owner: type) -> Data: ...
 
     class per_variable(_Property):
         """A Series for a frame, else the input's own type."""
@@ -62,3 +66,29 @@ if TYPE_CHECKING:
 
 else:
     like_input = per_variable = table = column = property
+
+
+#: What scikit-learn, R, eofs and xeofs call things.
+_ELSEWHERE = {
+    "loadings": ("components", "eigenvectors", "eofs", "rotation"),
+    "eigenvalues": ("explained_variance",),
+    "scores": ("pcs",),
+    "transform": ("predict",),
+}
+
+
+def hint(name: str, owner: type, namespaces: Mapping[str, type]) -> str:
+    """Return a sentence that says where `name` is, or nothing."""
+    bare = name.rstrip("_")
+    found = [own for own, others in _ELSEWHERE.items() if bare in others]
+    found += [bare] if hasattr(owner, bare) else []
+    found += [f"{space}.{bare}" for space, kind in namespaces.items() if hasattr(kind, bare)]
+    return f" Use .{' or .'.join(found)}." if found and not name.startswith("_") else ""
+
+
+class Namespace:
+    """A group of members, which it lists when printed."""
+
+    def __repr__(self) -> str:
+        members = [name for name in dir(type(self)) if not name.startswith("_")]
+        return f"{type(self).__name__}: {', '.join(members)}"

@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from pca_accessor.arrays import Array
 from pca_accessor.io import describe
@@ -19,11 +18,11 @@ from pca_accessor.models.windows.fit import RollingFit
 from pca_accessor.results.base import Result
 from pca_accessor.results.pca import PCAResult
 from pca_accessor.results.plotting_batches import RollingPlots
-from pca_accessor.results.properties import column, like_input, table
+from pca_accessor.results.properties import Input, column, like_input, table
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RollingPCAResult[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](Result[Data]):
+class RollingPCAResult[Data: Input](Result[Data]):
     """A PCA for each window, on the input's rows. Each sign follows the window before.
 
     ``.pca.fit`` on `rolling`, `expanding` or `ewm` returns it. Tables have NaN where a

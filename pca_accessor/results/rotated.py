@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from pca_accessor.arguments import check_choice
 from pca_accessor.arrays import Array, MaybeLazy, times
@@ -18,10 +17,9 @@ from pca_accessor.matrix.wrap import matrix_of
 from pca_accessor.model import Model
 from pca_accessor.models.pca import TableFit
 from pca_accessor.models.rotation import promax, varimax
-from pca_accessor.results.base import component_names
-from pca_accessor.results.one_table import OneTable
+from pca_accessor.results.base import OneTable, component_names
 from pca_accessor.results.plotting import ComponentPlots
-from pca_accessor.results.properties import column, like_input, table
+from pca_accessor.results.properties import Input, column, like_input, table
 from pca_accessor.solvers.directions import conventional_signs
 
 #: With a rotation this ill-conditioned, two components correlate beyond 0.9999.
@@ -29,7 +27,7 @@ _DEGENERATE = 150
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RotatedPCAResult[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](OneTable[Data]):
+class RotatedPCAResult[Data: Input](OneTable[Data]):
     """Rotated components "RC1", "RC2", ..., from `PCAResult.rotate`.
 
     Examples

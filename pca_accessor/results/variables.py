@@ -3,17 +3,14 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
-import xarray as xr
 
 from pca_accessor.arrays import Array
 from pca_accessor.labels.layout import VARIABLES
-from pca_accessor.results.hints import Namespace
-from pca_accessor.results.one_table import OneTable
-from pca_accessor.results.properties import Of, like_input, per_variable
+from pca_accessor.results.base import OneTable
+from pca_accessor.results.properties import Input, Namespace, Of, like_input, per_variable
 
 
-class Variables[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](Namespace, Of[Data]):
+class Variables[Data: Input](Namespace, Of[Data]):
     """Tables of variables by components, from `PCAResult.variables`.
 
     Examples

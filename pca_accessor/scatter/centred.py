@@ -27,8 +27,7 @@ class Centred:
     @cached_property
     def variances(self) -> Array:
         """The variances of the analysed variables."""
-        variances: Array = np.square(self.multiplier * np.sqrt(self.moments.variance))
-        return variances
+        return np.asarray(np.square(self.multiplier * np.sqrt(self.moments.variance)))
 
     @cached_property
     def _centre(self) -> Array:
@@ -70,29 +69,25 @@ class Centred:
 
     def _project_out_mean(self, vectors: Array) -> Array:
         roots = self._root_weights
-        centred: Array = vectors - np.outer(roots, roots @ vectors / (roots @ roots))
-        return centred
+        return np.asarray(vectors - np.outer(roots, roots @ vectors / (roots @ roots)))
 
     def row_factors(self, left: Array) -> Array:
         """Return F such that A'left is F' times the data, whatever its offset."""
         scale = self._root_weights / np.sqrt(self.moments.divisor)
-        factors: Array = self._project_out_mean(left) * scale[:, None]
-        return factors
+        return np.asarray(self._project_out_mean(left) * scale[:, None])
 
     def gram(self, products: Array | None) -> Array:
         """Return AA', from the rows' weighted products if they are known."""
         if products is None:
             products = self.matrix.fold(1, self._row_products, iadd, self.matrix.shape[0])
         centred = self._project_out_mean(self._project_out_mean(products).T)
-        gram: Array = centred / self.moments.divisor
-        return gram
+        return np.asarray(centred / self.moments.divisor)
 
     def _row_products(self, block: Block) -> Array:
         values = self.read(block)
         values *= self.multiplier[block.columns]
         values *= self._root_weights[:, None]
-        products: Array = values @ values.T
-        return products
+        return np.asarray(values @ values.T)
 
     def transposed_times(self, left: Array) -> Array:
         """Return A'left (p, k), before the variables' multipliers."""
@@ -126,8 +121,7 @@ class Centred:
     def _through_columns(self, factors: Array, block: Block) -> Array:
         values = block.peek() if self._plain else self.read(block)
         multiplier = self.multiplier[block.columns]
-        image: Array = (factors @ values * multiplier * multiplier) @ values.T
-        return image
+        return np.asarray((factors @ values * multiplier * multiplier) @ values.T)
 
     def _through_rows(self, vectors: Array, block: Block) -> Array:
         if self._plain:
@@ -139,5 +133,4 @@ class Centred:
         scores = vectors @ values.T - (vectors @ centre)[:, None]
         if block.weights is not None:
             scores *= block.weights
-        image: Array = scores @ values - np.outer(scores.sum(axis=1), centre)
-        return image
+        return np.asarray(scores @ values - np.outer(scores.sum(axis=1), centre))

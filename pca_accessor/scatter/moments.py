@@ -1,4 +1,7 @@
-"""Means, variances and covariances, and how far their digits can be trusted."""
+"""Means, variances and covariances, and how far their digits can be trusted.
+
+`covariance` is (..., p, p), the counts of rows (...), and the others (..., p).
+"""
 
 from dataclasses import dataclass
 
@@ -47,8 +50,7 @@ class Moments(Record):
     def rounding(self) -> Array:
         """The rounding of each variable's values, in its standard deviations."""
         offset = np.abs(self.mean) * reciprocal(np.sqrt(self.variance))
-        rounding: Array = ROUNDING * np.sqrt(1.0 + offset * offset)
-        return rounding
+        return np.asarray(ROUNDING * np.sqrt(1.0 + offset * offset))
 
 
 def divisor_of(weight: Array, square_weight: Array, ddof: float) -> Array:

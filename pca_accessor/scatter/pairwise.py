@@ -1,21 +1,16 @@
-"""Sums for the pairwise treatment of gaps: products with the mask of what is present."""
+"""Sums for the pairwise treatment of gaps: products with the mask of what is present.
+
+A block is (..., n, p), and each sum (..., p, p).
+"""
 
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 import numpy as np
 
-from pca_accessor.arrays import (
-    Array,
-    any_along,
-    cross,
-    diagonal,
-    keep_only,
-    outer,
-    reciprocal,
-    scattered,
-)
+from pca_accessor.arrays import Array, any_along, diagonal, keep_only, outer, reciprocal, scattered
 from pca_accessor.errors import UnusableValueError
+from pca_accessor.matrix.products import cross
 from pca_accessor.scatter.moments import (
     ROUNDING,
     Moments,

@@ -63,8 +63,7 @@ class Segments(RowSets):
     @cached_property
     def sizes(self) -> Array:
         """The number of rows in each set."""
-        sizes: Array = self.stops - self.starts
-        return sizes
+        return np.asarray(self.stops - self.starts)
 
     def batches(self, members: Array) -> list[Array]:
         """Split `members` into batches of similar sizes."""
@@ -135,7 +134,7 @@ class ChunkedGroups(RowSets):
     @cached_property
     def sizes(self) -> Array:
         """The number of rows in each group."""
-        return np.bincount(self.codes + 1, minlength=self.n_groups + 1)[1:]
+        return group_sizes(self.codes, self.n_groups)
 
     def batches(self, members: Array) -> list[Array]:
         """Keep all members together, so that the data is read once."""
@@ -162,6 +161,11 @@ def groups_of(matrix: Matrix, codes: Array, n_groups: int) -> RowSets:
     if isinstance(matrix, InMemory):
         return Segments.of_codes(matrix, codes, n_groups)
     return ChunkedGroups(matrix, codes, n_groups)
+
+
+def group_sizes(codes: Array, n_groups: int) -> Array:
+    """Count the rows of each group. Code -1 belongs to none."""
+    return np.asarray(np.bincount(codes + 1, minlength=n_groups + 1)[1:])
 
 
 def order_by_code(codes: Array, n_groups: int) -> Array:

@@ -2,6 +2,9 @@
 
 Sums are taken about an origin near the mean, so that large offsets cancel before
 anything is squared. Every field has the same leading batch axes.
+
+Sums about different origins merge by the updating formulas of Chan, Golub and LeVeque (1983).
+A block is (..., n, p), `second` (..., p, p), and the other fields (..., p) or (...).
 """
 
 import math
@@ -10,16 +13,9 @@ from typing import Self
 
 import numpy as np
 
-from pca_accessor.arrays import (
-    Array,
-    Record,
-    any_along,
-    cross,
-    diagonal,
-    outer,
-    reciprocal,
-)
+from pca_accessor.arrays import Array, Record, any_along, diagonal, outer, reciprocal
 from pca_accessor.errors import UnusableValueError
+from pca_accessor.matrix.products import cross
 from pca_accessor.scatter.moments import (
     MAX_CANCELLATION,
     ROUNDING,
@@ -108,8 +104,7 @@ class Sums(Record):
     @property
     def present(self) -> Array:
         """Which variables have any values."""
-        present: Array = self.gaps < self.n_rows[..., None]
-        return present
+        return np.asarray(self.gaps < self.n_rows[..., None])
 
     @property
     def squares(self) -> Array:
@@ -120,8 +115,7 @@ class Sums(Record):
     def centre(self) -> Array:
         """A good origin for other sums of such rows."""
         first, weight = self._by_variable()
-        centre: Array = self.origin + first * reciprocal(weight)
-        return centre
+        return np.asarray(self.origin + first * reciprocal(weight))
 
     @property
     def lost_digits(self) -> bool:
@@ -210,8 +204,7 @@ class Sums(Record):
         """Return the covariance alone, which is all that sums in a basis have."""
         scatter = self.second - outer(self.first, self.first / self.weight[..., None])
         divisor = divisor_of(self.weight, self.square_weight, ddof)
-        covariance: Array = scatter / divisor[..., None, None]
-        return covariance
+        return np.asarray(scatter / divisor[..., None, None])
 
 
 class DiagonalSums(Sums):
@@ -219,13 +212,11 @@ class DiagonalSums(Sums):
 
     @staticmethod
     def _products(block: Array) -> Array:
-        squares: Array = np.einsum("...ij,...ij->...j", block, block)
-        return squares
+        return np.asarray(np.einsum("...ij,...ij->...j", block, block))
 
     @staticmethod
     def _outer(left: Array, right: Array) -> Array:
-        products: Array = left * right
-        return products
+        return np.asarray(left * right)
 
     @property
     def squares(self) -> Array:

@@ -14,8 +14,7 @@ from pca_accessor.scatter.sums import DiagonalSums
 from pca_accessor.solvers.covariance import solve_covariance
 from pca_accessor.solvers.eigh import cheap_count
 from pca_accessor.solvers.gram import scan_columns, solve_gram
-from pca_accessor.solvers.iterative import solve_iteratively
-from pca_accessor.solvers.krylov import PATIENT, block_size
+from pca_accessor.solvers.krylov import PATIENT, block_size, solve_iteratively
 
 #: Up to this many variables, their covariance matrix is cheap however few the rows.
 _FEW_VARIABLES = 64

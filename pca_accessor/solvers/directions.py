@@ -21,8 +21,7 @@ def conventional_signs(vectors: Array) -> Array:
 
 def with_conventional_signs(vectors: Array) -> Array:
     """Return the vectors under the sign rule."""
-    signed: Array = vectors * conventional_signs(vectors)[..., None, :]
-    return signed
+    return np.asarray(vectors * conventional_signs(vectors)[..., None, :])
 
 
 def agreeing_signs(vectors: Array, reference: Array) -> Array:
@@ -39,5 +38,4 @@ def largest_angle(first: Array, second: Array) -> Array:
     known = np.isfinite(squares).all(axis=(-1, -2))
     sines = np.full(known.shape, np.nan)
     sines[known] = np.sqrt(np.linalg.eigvalsh(squares[known])[:, -1].clip(0, 1))
-    angles: Array = np.degrees(np.arcsin(sines))
-    return angles
+    return np.asarray(np.degrees(np.arcsin(sines)))

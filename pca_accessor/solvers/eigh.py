@@ -1,7 +1,14 @@
-"""The largest eigenvalues of symmetric matrices, by the fastest exact solver for the size."""
+"""The largest eigenvalues of symmetric matrices, by the fastest exact solver for the size.
+
+Matrices (b, p, p) give falling values (b, k) and vectors (b, p, k), by LAPACK, by batched
+Jacobi, or by ARPACK with a Cholesky factorization to prove that none was missed.
+"""
+
+from functools import partial
 
 import numpy as np
-lazy from scipy.linalg import eigh
+lazy from scipy.linalg import blas, eigh, lapack
+lazy from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
 from pca_accessor.arrays import Array
 from pca_accessor.matrix.threads import allowed_blas, single_threaded_blas
@@ -18,7 +25,8 @@ def leading_eigh(matrices: Array, count: int) -> tuple[Array, Array]:
     if size <= 4 and len(matrices) >= 40 * size**3 and (found := jacobi_eigh(matrices)):
         return found[0][:, :count], found[1][:, :, :count]
     if _subset_pays(size, count):
-        pairs = [_subset(each, count) for each in matrices]
+        few = count <= cheap_count(size)
+        pairs = [(few and _lanczos(each, count)) or _subset(each, count) for each in matrices]
         values, vectors = (np.stack(part) for part in zip(*pairs, strict=True))
     else:
         values, vectors = np.linalg.eigh(matrices)
@@ -48,3 +56,31 @@ def _subset(matrix: Array, count: int) -> tuple[Array, Array]:
     if len(values) < count:
         values, vectors = np.linalg.eigh(matrix)
     return values[-count:], vectors[:, -count:]
+
+
+# Two BLAS libraries take turns here, and the idle threads of one would slow the other.
+@single_threaded_blas
+def _lanczos(matrix: Array, count: int) -> tuple[Array, Array] | None:
+    """Return rising eigenvalues that are proved to be the largest, or else None."""
+    size, trace = len(matrix), float(np.trace(matrix))
+    if not trace > 0:
+        return None
+    # ARPACK's tolerance has an absolute floor, so it needs a matrix of unit size.
+    rest = np.asfortranarray(matrix.T / -trace)
+    operator = LinearOperator(rest.shape, partial(blas.dsymv, -1.0, rest), dtype=float)  # type: ignore[call-overload]
+    start = np.random.default_rng(0).random(size) - 0.5
+    basis, restarts = 2 * count + 20, size // (count + 20)
+    try:
+        values, vectors = eigsh(
+            operator, count, which="LA", v0=start, ncv=basis, maxiter=restarts, tol=1e-14
+        )
+    except ArpackError:
+        return None
+    if not values[0] > 0:
+        return None
+    # Lanczos can miss a copy of a repeated eigenvalue. With the found ones taken out, the
+    # last of them less the matrix is positive definite only if nothing larger is left.
+    rest = blas.dsyrk(1.0, vectors * np.sqrt(values), 1.0, rest, overwrite_c=True)
+    rest[np.diag_indices(size)] += values[0] * (1 + 1e-10)
+    failed = lapack.dpotrf(rest, clean=False, overwrite_a=True)[1]
+    return None if failed else (values * trace, vectors)

@@ -188,8 +188,7 @@ def _refined(
 
 def _products(data: Centred, factors: Array, block: Block) -> Array:
     turned = factors.T @ data.read(block) * data.multiplier[block.columns]
-    products: Array = turned @ turned.T
-    return products
+    return np.asarray(turned @ turned.T)
 
 
 def _rank(data: Centred, precision: Precision) -> int:

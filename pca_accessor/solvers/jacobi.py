@@ -1,4 +1,7 @@
-"""Eigenvalues of very many tiny matrices, by plane rotations of all of them at once."""
+"""Eigenvalues of very many tiny matrices, by plane rotations of all of them at once.
+
+This is the cyclic Jacobi method (Golub and Van Loan, section 8.5), on matrices (b, p, p).
+"""
 
 from itertools import combinations
 

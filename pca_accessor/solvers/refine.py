@@ -4,6 +4,9 @@ Forming a covariance matrix loses whatever lies below about 1e-16 of its largest
 eigenvalue. Where the wanted eigenvalues are far above that, one `eigh` is enough.
 Otherwise the smallest directions are measured again on the data, which cures
 near-collinearity. Bad units are cured first, by way of the correlation matrix.
+
+That second pass is a Rayleigh-Ritz step (Parlett 1998). Matrices are (b, p, p), eigenvalues
+(b, k) and vectors (b, p, k).
 """
 
 from collections.abc import Callable
@@ -12,14 +15,7 @@ from functools import partial
 
 import numpy as np
 
-from pca_accessor.arrays import (
-    EPSILON,
-    Array,
-    Record,
-    any_along,
-    diagonal,
-    outer,
-)
+from pca_accessor.arrays import EPSILON, Array, Record, any_along, diagonal, outer
 from pca_accessor.solvers.eigh import eigh_at_least, leading_eigh
 
 #: Eigenvalues above this share of the largest come out of `eigh` with nine digits.
@@ -57,22 +53,19 @@ def count_explaining(share: float, values: Array, total: Array) -> Array:
     """Count the fewest leading eigenvalues that add up to `share` of `total`."""
     enough = np.cumsum(values, axis=-1) >= (share - 1e-12) * total[..., None]
     enough[..., -1] = True
-    counts: Array = enough.argmax(axis=-1) + 1
-    return counts
+    return np.asarray(enough.argmax(axis=-1) + 1)
 
 
 def trusted_above(largest: Array, variances: Array, precision: Precision) -> Array:
     """Return the level above which an eigenvalue is both accurate and not null."""
     cancelled = np.einsum("...i,...i", variances, precision.cancellation)
-    level: Array = TRUSTED * (largest + cancelled) + null_below(variances, precision)
-    return level
+    return np.asarray(TRUSTED * (largest + cancelled) + null_below(variances, precision))
 
 
 def null_below(variances: Array, precision: Precision) -> Array:
     """Bound the variance that rounding alone can give to any direction."""
     rounding = precision.rounding
-    bound: Array = variances.max(axis=-1) * np.einsum("...i,...i", rounding, rounding)
-    return bound
+    return np.asarray(variances.max(axis=-1) * np.einsum("...i,...i", rounding, rounding))
 
 
 def decompose(

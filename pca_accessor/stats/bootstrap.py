@@ -1,9 +1,13 @@
-"""Refitting resampled rows, with components matched to the original fit."""
+"""Refitting resampled rows, with components matched to the original fit.
+
+Blocks are circular (Politis and Romano 1992). r resamples give eigenvalues (r, k).
+"""
 
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+lazy from scipy import special
 lazy from scipy.optimize import linear_sum_assignment
 
 from pca_accessor.arguments import check_count
@@ -97,3 +101,21 @@ def _matched(refits: Model, reference: Array) -> tuple[Array, Array]:
     signs = np.where(np.take_along_axis(cosines, order[:, :, None], 2) < 0, -1.0, 1.0)
     vectors = np.take_along_axis(vectors, order[:, None, :], 2) * signs[:, None, :, 0]
     return np.take_along_axis(np.nan_to_num(refits.values), order, 1), vectors
+
+
+def basic_interval(
+    estimate: Array, draws: Array, confidence_level: float, shares: bool = False
+) -> tuple[Array, Array]:
+    """Return the basic bootstrap interval of variances or of cumulative `shares`.
+
+    Leading eigenvalues are biased upward, and the resamples' by as much again. So their
+    percentiles are mirrored at the estimate, on a scale where they cannot leave their range.
+    """
+    forth, back = (special.logit, special.expit) if shares else (np.log, np.exp)
+    tail = (1 - confidence_level) / 2
+    percentiles = np.quantile(draws, [tail, 1 - tail], axis=0).clip(max=1 if shares else np.inf)
+    with np.errstate(all="ignore"):
+        mirrored = back(2 * forth(estimate) - forth(percentiles[::-1]))
+    low, high = np.where(np.isfinite(mirrored).all(axis=0), mirrored, percentiles)
+    low, high = np.minimum(low, estimate), np.maximum(high, estimate)
+    return (np.maximum.accumulate(low) if shares else low), high

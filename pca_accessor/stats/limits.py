@@ -1,4 +1,8 @@
-"""Control limits for distances from a model."""
+"""Control limits for distances from a model.
+
+T2 limits are those of Tracy, Young and Mason (1992). SPE's follows Pearson's (1959)
+three-moment fit.
+"""
 
 import math
 

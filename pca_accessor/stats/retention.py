@@ -1,4 +1,7 @@
-"""Rules for the number of components to keep."""
+"""Rules for the number of components to keep.
+
+Those of Kaiser (1960), Frontier (1976) and Horn (1965), on falling eigenvalues (p).
+"""
 
 import numpy as np
 

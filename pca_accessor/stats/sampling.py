@@ -1,6 +1,9 @@
 """Large-sample variances of eigenvalues and eigenvectors, for normal rows.
 
 Variances are those of sqrt(m) times the estimate, with m = n - 1.
+
+The formulas are those of Anderson (1963) and, for common components, Flury (1988).
+Eigenvalues are (p), and vectors (p, k).
 """
 
 import numpy as np

@@ -163,9 +163,7 @@ def is_dask_frame(data: object) -> bool:
 
 
 def read_frame(
-    frame: pd.DataFrame,
-    columns: Array | None = None,
-    reserved: dict[Hashable, str] | None = None,
+    frame: pd.DataFrame, columns: Array | None = None, reserved: dict[Hashable, str] | None = None
 ) -> Table:
     """Read the numeric columns at some positions, except those `reserved` for something else."""
     labels = frame.columns
@@ -235,7 +233,7 @@ def _panels(frame: pd.DataFrame, positions: Array) -> tuple[list[Panel], dict[in
     def name(first: int, column: int) -> Hashable:
         return cast("Hashable", frame.columns[first + column])
 
-    for run in runs((dtypes[1:] != dtypes[:-1]) | (np.diff(positions) != 1)):
+    for run in runs((dtypes[1:] != dtypes[:-1]) | (positions[1:] != positions[:-1] + 1)):
         first, count, dtype = int(positions[run.start]), run.stop - run.start, dtypes[run.start]
         part = frame if count == frame.shape[1] else frame.iloc[:, first : first + count]
         found: Iterable[Panel | str]
@@ -253,10 +251,10 @@ def _panels(frame: pd.DataFrame, positions: Array) -> tuple[list[Panel], dict[in
 
 def _views(part: pd.DataFrame) -> list[Array]:
     """Return columns of one numpy type as one view if pandas holds them so, else one each."""
-    with suppress(ValueError):
-        return [np.asarray(part, copy=False)]
     if part.size <= _SMALL_COPY and len(part) < _LONG_COLUMN:
         return [part.to_numpy()]
+    with suppress(ValueError):
+        return [np.asarray(part, copy=False)]
     return [column.to_numpy()[:, None] for _, column in part.items()]
 
 

@@ -69,7 +69,7 @@ def supporting_roles(data: xr.Dataset) -> dict[Hashable, str]:
     roles: dict[Hashable, str] = {}
     for name, variable in data.variables.items():
         for source in (variable.encoding, variable.attrs):
-            for key in _ROLES.keys() & source.keys():
+            for key in filter(_ROLES.__contains__, source):
                 # In "area: cell_area" the word before the colon is a term, and no variable.
                 words = re.findall(r"[^\s,:]+:?", str(source[key]))
                 named = [w.rstrip(":") for w in words if key == "grid_mapping" or w[-1] != ":"]
@@ -84,6 +84,8 @@ def decoded(variable: Variable, name: Hashable) -> Variable:
 
     The user's own variable is never loaded or changed.
     """
+    if not is_on_disk(variable) and type(variable.data) is np.ndarray:
+        return _unpacked(variable)
     if variable.chunks and np.isnan(variable.shape).any():
         raise ValueError(
             f"{name!r} has dask chunks of unknown size. Call .compute_chunk_sizes() on the dask "
@@ -124,7 +126,8 @@ def _loaded(variable: Variable, name: Hashable) -> Variable:
 
 
 def _unpacked(variable: Variable) -> Variable:
-    attrs = variable.attrs
+    if not (attrs := variable.attrs):
+        return variable
     if isinstance(attrs.get("nodata"), Real):  # A raster's word for it.
         attrs = {"missing_value": attrs["nodata"]} | {
             k: v for k, v in attrs.items() if k != "nodata"

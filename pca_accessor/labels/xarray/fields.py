@@ -69,15 +69,10 @@ def sort_variables(
     for name, variable in variables.items():
         if variable.shape[1:] == (2,) and _BOUNDS_NAME.fullmatch(str(name)):
             roles[name] = "cell bounds"
-        if (
-            mistakes.is_unnamed(name)
-            and variable.ndim == 1
-            and variable.dtype.kind in "iuf"
-            and mistakes.reads_as_index(
-                pd.Series(variable.compute().to_numpy()), str(name).startswith("Unnamed: 0")
-            )
-        ):
-            roles[name] = mistakes.SAVED_INDEX
+        if mistakes.is_unnamed(name) and variable.ndim == 1:
+            column = pd.Series(variable.compute().to_numpy())
+            if mistakes.reads_as_index(column, str(name).startswith("Unnamed: 0")):
+                roles[name] = mistakes.SAVED_INDEX
         found: Variable | str
         if name in reserved:
             found = reserved[name]

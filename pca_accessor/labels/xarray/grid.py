@@ -132,10 +132,7 @@ class GridLayout(Layout):
         return sizes, added
 
     def _wrap(
-        self,
-        variables: dict[Hashable, Variable],
-        added: dict[Hashable, pd.Index],
-        as_array: bool,
+        self, variables: dict[Hashable, Variable], added: dict[Hashable, pd.Index], as_array: bool
     ) -> Labelled:
         """Give the variables the input's coordinates, and those of the `added` dimensions."""
         dims = {dim for each in variables.values() for dim in each.dims if dim not in added}
@@ -170,6 +167,8 @@ class GridLayout(Layout):
         """The cells' coordinates if there is one field, else a name for each."""
         if len(self.fields) == 1 and self.features:
             return self._index(self.features)
+        if not self.features:
+            return pd.Index([field.name for field in self.fields], tupleize_cols=False)
         count = sum(span.stop - span.start for _, span in self.spans())
         return pd.Index(self.variable_labels(np.arange(count)), tupleize_cols=False)
 

@@ -1,4 +1,7 @@
-"""Preconditioned L-BFGS on a curved space, stopping on the gradient."""
+"""Preconditioned L-BFGS on a curved space, stopping on the gradient.
+
+See Nocedal and Wright (2006), chapter 7. Gradients and steps have one shape, any that suits.
+"""
 
 from collections import deque
 from collections.abc import Callable

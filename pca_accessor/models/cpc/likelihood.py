@@ -1,4 +1,8 @@
-"""Maximum-likelihood models for several covariance matrices (Flury 1988)."""
+"""Maximum-likelihood models for several covariance matrices (Flury 1988).
+
+For g groups, the roots are (g, p, p) and a basis is (p, p). The likelihood is maximised over
+the angles between the basis vectors, all at once.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -29,13 +33,11 @@ class Covariances:
 
     @cached_property
     def _shares(self) -> Array:
-        shares: Array = self.dof / self.dof.sum()
-        return shares
+        return np.asarray(self.dof / self.dof.sum())
 
     @cached_property
     def _deviations(self) -> Array:
-        deviations: Array = np.sqrt(np.einsum("gij,gij->gj", self.roots, self.roots))
-        return deviations
+        return np.asarray(np.sqrt(np.einsum("gij,gij->gj", self.roots, self.roots)))
 
     @cached_property
     def _log_det(self) -> float:
@@ -59,8 +61,7 @@ class Covariances:
     def in_basis(self, basis: Array) -> Array:
         """Return B'S_iB for each group."""
         turned = (self.roots.reshape(-1, self.size) @ basis).reshape(self.roots.shape)
-        matrices: Array = turned.mT @ turned
-        return matrices
+        return np.asarray(turned.mT @ turned)
 
     def statistic(self, value: float) -> float:
         """Turn a model's mean log determinant into its likelihood-ratio statistic."""
@@ -181,8 +182,7 @@ def _turn(basis: Array, angles: Array) -> Array:
         change = angles + angles @ (angles / 2 + angles @ angles / 8)
     else:
         change = np.linalg.solve(np.eye(len(basis)) - angles / 2, angles)
-    turned: Array = basis + basis @ change
-    return turned
+    return np.asarray(basis + basis @ change)
 
 
 def _not_converged(model: str) -> ValueError:

@@ -1,4 +1,7 @@
-"""Stepwise common principal components (Trendafilov 2010)."""
+"""Stepwise common principal components (Trendafilov 2010).
+
+For g groups of p variables, the k vectors found are (p, k).
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

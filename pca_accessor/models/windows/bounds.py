@@ -151,5 +151,4 @@ def count_within(mask: Array, starts: Array, stops: Array) -> Array:
     """Count the true rows of `mask` in each window."""
     running = np.zeros((len(mask) + 1, *mask.shape[1:]), dtype=np.int32)
     np.cumsum(mask, axis=0, out=running[1:])
-    counts: Array = running.take(stops, axis=0) - running.take(starts, axis=0)
-    return counts
+    return np.asarray(running.take(stops, axis=0) - running.take(starts, axis=0))

@@ -182,5 +182,4 @@ def _flips(vectors: Array, fitted: Array, series: Array, leads: Array) -> Array:
     against[first] = False
     turned = np.logical_xor.accumulate(against & leads[:, None])
     turned ^= turned[first].T.repeat(np.diff(first, append=len(fitted)), axis=1).T
-    flips: Array = turned ^ (against & ~leads[:, None])
-    return flips
+    return np.asarray(turned ^ (against & ~leads[:, None]))

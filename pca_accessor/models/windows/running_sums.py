@@ -3,6 +3,8 @@
 Neighbouring windows form a run. They share a core of rows, which is summed once, and
 each adds some rows to its left and right, taken from running sums that start at the
 core. Nothing is ever subtracted, so a spike leaves no trace once it is outside.
+
+The sums of w windows of p variables are a batch of (w, p, p) products and (w, p) totals.
 """
 
 from dataclasses import replace

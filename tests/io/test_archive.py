@@ -14,8 +14,8 @@ from pandas.testing import assert_frame_equal, assert_index_equal, assert_series
 
 import pca_accessor
 from tests.examples import EXAMPLES, STORED
+from tests.labels.test_pandas import INDEXES
 from tests.support import A, close, field, table
-from tests.test_frames import INDEXES
 
 SHARED = ["loadings", "scores", "eigenvalues", "explained_variance_ratio", "n_obs"]
 SCALED = ["scaled_loadings", "standardized_scores"]

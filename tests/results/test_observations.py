@@ -1,11 +1,11 @@
-"""Variables, observations, rotation and imputation."""
+"""Diagnostics of rows, and their limits."""
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
 
-from tests.support import B, by_svd, close, field, punched, table
+from tests.support import by_svd, close, punched, table
 
 
 @pytest.mark.parametrize("shape", [(60, 5), (12, 90)])
@@ -85,71 +85,6 @@ def test_new_rows_leave_the_fitted_ones_alone(banknotes):
     assert result.observations.outliers().equals(before)
 
 
-def test_supplementary_variables_are_matched_by_label(rng, airquality):
-    result = airquality[["wind", "temperature", "solar_radiation"]].pca.fit(2)
-    other = airquality.ozone[:20:-1] + 1e9
-    close(result.correlate(other).loc["ozone"], result.scores.corrwith(other - 1e9))
-    with pytest.raises(ValueError, match="no two row labels"):
-        result.correlate(other.reset_index(drop=True))
-    data, second = field(rng), field(rng, lat=(1.0, 2))
-    result = data.pca.fit(2)
-    maps = result.correlate(second[::-1][:20])
-    close(maps[0, 1, 2], np.corrcoef(result.scores[10:, 0], second[10:, 1, 2])[0, 1])
-
-
-@pytest.mark.parametrize("method", ["varimax", "promax"])
-def test_rotation_keeps_the_model(rng, method):
-    data = table(rng, 200, 9, decay=0.9)
-    result = data.pca.fit(5, standardize=True)
-    rotated = result.rotate(method).orient({"RC2": "x3"})
-    scores, loadings = rotated.standardized_scores, rotated.scaled_loadings
-    close(scores @ loadings.T, result.scores @ result.loadings.T)
-    close(scores.cov(), rotated.component_correlations)
-    close(rotated.transform(data), scores)
-    close(rotated.explained_variance_ratio.sum(), result.explained_variance_ratio.sum())
-    assert rotated.explained_variance_ratio.is_monotonic_decreasing
-    if method == "varimax":
-        rows = loadings.to_numpy() / np.linalg.norm(loadings, axis=1, keepdims=True)
-        gradient = rows.T @ (rows**3 - rows * (rows**2).mean(axis=0))
-        close(gradient, gradient.T)
-
-
-def test_varimax_leaves_a_symmetric_start():
-    loadings = B.pca.fit(standardize=True).rotate().scaled_loadings
-    close(np.sort(loadings, axis=None), np.sqrt([0.2, 0.2, 0.8, 0.8]))
-
-
-@pytest.mark.parametrize("shape", [(60, 6), (20, 80)])
-@pytest.mark.parametrize("standardize", [False, True])
-def test_imputation_is_the_fixed_point_of_josse_and_husson(rng, shape, standardize):
-    truth = table(rng, *shape, decay=0.4)
-    data, (n, p), k = punched(rng, truth, 0.08), shape, 2
-    filled = data.fillna(data.mean())
-    for _ in range(400):
-        scale = filled.std() if standardize else 1
-        left, singular, right = np.linalg.svd((filled - filled.mean()) / scale, full_matrices=False)
-        values = singular**2
-        noise = min(n * p / min(p, n - 1) * values[k:].sum() / ((n - 1 - k) * (p - k)), values[k])
-        estimate = left[:, :k] * (singular[:k] - noise / singular[:k]) @ right[:k]
-        filled = data.fillna(pd.DataFrame(estimate, columns=data.columns) * scale + filled.mean())
-    data.loc[n] = np.nan
-    result = data.pca.fit(k, missing="impute", standardize=standardize)
-    close(result.scores[:n], by_svd(filled, k, standardize).scores, atol=1e-6)
-    close(result.transform(data), result.scores)
-    assert result.scores.loc[n].isna().all()
-    assert result.n_obs == n
-    error = (result.reconstruct() - truth)[data.isna()].abs().mean(axis=None)
-    assert error < 0.4 * (data.mean() - truth)[data.isna()].abs().mean(axis=None)
-    assert result.residuals().isna().equals(data.isna())
-
-
-def test_imputation_recovers_an_exact_low_rank_table(rng):
-    truth = pd.DataFrame(rng.normal(size=(50, 2)) @ rng.normal(size=(2, 8)) + 3)
-    close(punched(rng, truth, 0.1).pca.fit(2, missing="impute").reconstruct(), truth, atol=1e-6)
-    with pytest.raises(ValueError, match="at most 7"):
-        punched(rng, truth, 0.1).pca.fit(8, missing="impute")
-
-
 def test_a_new_row_that_breaks_an_exact_relation_is_flagged(rng):
     data = table(rng, 60, 2).eval("x2 = x0 + x1")
     new = data[:2].assign(x2=data.x2[:2] + np.array([0, 0.01]))
@@ -162,16 +97,6 @@ def test_rows_of_weight_zero_are_judged_as_new(rng):
     result = data.pca.fit(3, weights=pd.Series([1] * 40 + [0] * 50))
     close(result.observations.outliers()[40:], result.diagnose(data[40:]).outliers())
     close(result.observations.outliers()[:40], data[:40].pca.fit(3).observations.outliers())
-
-
-def test_a_degenerate_promax_is_refused(penguins):
-    with pytest.raises(ValueError, match="standardize=True"):
-        penguins.pca.fit(2).rotate("promax")
-
-
-def test_a_constant_does_not_change_an_imputation(airquality):
-    fits = (each.pca.fit(2, missing="impute") for each in (airquality, airquality.assign(c=1)))
-    close(*(fit.scores for fit in fits), atol=1e-6)
 
 
 def test_all_components_of_wide_data_still_judge_new_rows(rng):
