@@ -7,6 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from pca_accessor import datasets
+from pca_accessor.io.archive import VERSION
 
 STORED = Path(__file__).parent / "saved" / "version_1"
 
@@ -75,7 +76,8 @@ EXAMPLES = MAIN_EXAMPLES | {
 }
 
 if __name__ == "__main__":
-    STORED.mkdir(parents=True, exist_ok=True)
+    folder = STORED.with_name(f"version_{VERSION}")
+    folder.mkdir(exist_ok=True)
     for name, make in EXAMPLES.items():
-        if not (STORED / f"{name}.pca").exists():
-            make().save(STORED / f"{name}.pca")
+        if not (folder / f"{name}.pca").exists():
+            make().save(folder / f"{name}.pca")

@@ -4,6 +4,7 @@ import argparse
 import os
 import sys
 from functools import partial
+from importlib.util import find_spec
 
 # These pin OpenBLAS to an old processor, and would slow every contestant.
 os.environ.pop("OPENBLAS_CORETYPE", None)
@@ -33,6 +34,8 @@ def compare(workloads, only):
     missed = 0
     for each in workloads:
         if only and not any(part in each.name for part in only):
+            continue
+        if each.peer_name == "dask-ml" and not find_spec("dask_ml"):
             continue
         data = each.make()
         calls = [partial(call, data) for call in (each.ours, *each.peers)]

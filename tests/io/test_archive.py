@@ -218,3 +218,24 @@ def test_what_would_not_load_is_not_saved(tmp_path, monkeypatch):
     with pytest.raises(TypeError, match="nothing was saved"):
         result.save(path)
     assert path.read_text() == "older"
+
+
+@pytest.mark.parametrize("kind", EXAMPLES)
+def test_a_member_that_a_file_lacks_has_its_default(kind, tmp_path):
+    def without_defaults(value):
+        if not isinstance(value, dict):
+            return value
+        empty = (None, ["list"], ["dict"])
+        return {
+            k: without_defaults(v)
+            for k, v in value.items()
+            if v not in empty or k in ("attrs", "left_out", "order", "times")
+        }
+
+    result, path = EXAMPLES[kind](), tmp_path / "result"
+    result.save(path)
+    members = json.loads(np.load(io.BytesIO(path.read_bytes()))["header"].tobytes())["result"]
+    fewer = without_defaults(members)
+    assert fewer != members
+    path.write_bytes(rewritten(path.read_bytes(), header={"result": fewer}))
+    assert_same(pca_accessor.load(path), result, partial=kind in PARTIAL)
