@@ -67,5 +67,6 @@ def attach(accessor: type[PCAAccessor], *hosts: type) -> None:
 def register() -> None:
     """Put `.pca` on pandas and xarray objects, and on their groups and windows."""
     pd.api.extensions.register_dataframe_accessor("pca")(PCAAccessor)
+    pd.api.extensions.register_series_accessor("pca")(PCAAccessor)
     attach(PCAAccessor, xr.Dataset, xr.DataArray, *WINDOWS)
     attach(GroupsAccessor, *GROUPS)

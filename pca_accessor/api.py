@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 type FrameGroups = DataFrameGroupBy[Any, Any]
 type FrameWindows = Rolling[Any] | Expanding[Any] | ExponentialMovingWindow[Any]
 type Groups = FrameGroups | DatasetGroupBy | DataArrayGroupBy
+type Series = pd.Series[Any]
 type Count = int | float | None
 type RowWeights = Hashable | pd.Series[Any] | xr.DataArray | None
 type _Weights = str | Mapping[Any, Any] | pd.Series[Any] | xr.DataArray | xr.Dataset
@@ -41,11 +42,17 @@ class FitOptions(TypedDict, total=False):
     """The keywords that every fit takes. `fit` describes them."""
 
     standardize: bool
-    missing: Missing
+    missing: Missing | None
     ddof: float
     weights: RowWeights
     variable_weights: VariableWeights
     dim: Dims
+
+
+class TableOptions(FitOptions, total=False):
+    """The keywords of `fit` on one table."""
+
+    embed: int | None
 
 
 class CommonOptions(FitOptions, total=False):
@@ -59,12 +66,17 @@ class WindowOptions(FitOptions, total=False):
     """The keywords of `fit` on windows."""
 
     lag: int
+    max_gap: int
 
 
 @overload
 def fit[Data: (pd.DataFrame, xr.Dataset, xr.DataArray)](
-    data: Data, n_components: Count = None, **options: Unpack[FitOptions]
+    data: Data, n_components: Count = None, **options: Unpack[TableOptions]
 ) -> PCAResult[Data]: ...
+@overload
+def fit(
+    data: Series, n_components: Count = None, **options: Unpack[TableOptions]
+) -> PCAResult[Any]: ...
 @overload
 def fit(
     data: FrameGroups, n_components: Count = None, **options: Unpack[FitOptions]
@@ -94,12 +106,14 @@ def fit(
     n_components: Count = None,
     *,
     standardize: bool = False,
-    missing: Missing = "listwise",
+    missing: Missing | None = None,
     ddof: float = 1,
     weights: RowWeights = None,
     variable_weights: VariableWeights = None,
     dim: Dims = None,
+    embed: int | None = None,
     lag: int = 0,
+    max_gap: int = 5,
 ) -> Any:
     """Fit principal components. ``data.pca.fit(...)`` is the same call.
 
@@ -108,16 +122,18 @@ def fit(
 
     Parameters
     ----------
-    data : DataFrame, Dataset or DataArray, or its groupby, rolling, expanding or ewm
+    data : DataFrame, Series, Dataset or DataArray
+        Or its groupby, resample, rolling, expanding or ewm.
     n_components : int, float or None
         A count; a fraction, for the fewest components that explain that share of the
         variance (in every group); or None for all.
     standardize : bool
         Analyse the correlation matrix, not the covariance matrix. Choose it when the
         variables' units differ.
-    missing : {"listwise", "pairwise", "impute"}
+    missing : {"listwise", "pairwise", "impute"}, optional
         Leave out rows with gaps; estimate each covariance from the rows that have both
-        variables; or fill the gaps from the components, which needs a count.
+        variables; or fill the gaps from the components, which needs a count. The default
+        is "listwise", but windows "impute": they fill each gap once, from the past.
     ddof : float
         Variances are divided by ``n - ddof``.
     weights : label, Series or DataArray, optional
@@ -127,9 +143,14 @@ def fit(
         "balance" gives each data variable the same total variance. A list multiplies several.
     dim : str or list of str, optional
         For xarray, the sample dimensions. The default is the only dimension, else "time".
+    embed : int, optional
+        Each variable enters with this many values, its own and the earlier ones: singular
+        spectrum analysis of a Series, extended EOFs of a field, dynamic PCA of a table.
     lag : int
         For windows, each row is scored by the window this many rows earlier. 1 is out
         of sample.
+    max_gap : int
+        For windows, a series that has missed more rows than this sits out until it returns.
 
     Returns
     -------
@@ -145,12 +166,32 @@ def fit(
     flipper_length_mm  0.58  0.00
     body_mass_g        0.55  0.08
     """
-    options = Options(n_components, standardize, missing, ddof)
+    moving = isinstance(data, WINDOWS)
+    if embed is None and isinstance(data, pd.Series):
+        raise ValueError(
+            "A Series is one variable. Analyse it with its lags, as in fit(2, embed=12)."
+        )
+    if embed is not None and (moving or isinstance(data, GROUPS)):
+        raise ValueError(
+            "embed= is for one table: lags would cross the edges of groups and windows. Fit each "
+            "on its own, or first add the lags as columns, with df.shift(range(L))."
+        )
+    if missing is None:
+        missing = "impute" if moving else "listwise"
+    options = Options(
+        n_components,
+        standardize,
+        missing,
+        ddof,
+        max_gap=max_gap,
+        embed=1 if embed is None else embed,
+    )
     request = Request(options, weights, variable_weights, dim)
-    if isinstance(data, WINDOWS):
+    if moving:
         return request.windows(data, lag)
-    if lag != 0:
-        raise TypeError("lag= is for windows, as in df.rolling(60).pca.fit(2, lag=1).")
+    if lag != 0 or max_gap != 5:
+        name = "lag" if lag else "max_gap"
+        raise TypeError(f"{name}= is for windows, as in df.rolling(60).pca.fit(2, {name}=1).")
     return request.groups(data) if isinstance(data, GROUPS) else request.table(data)
 
 
@@ -173,7 +214,7 @@ def fit_common(
     method: Literal["ml", "stepwise"] = "ml",
     n_common: int | None = None,
     standardize: bool = False,
-    missing: Missing = "listwise",
+    missing: Missing | None = None,
     ddof: float = 1,
     weights: RowWeights = None,
     variable_weights: VariableWeights = None,
@@ -210,8 +251,7 @@ def fit_common(
     check_choice("method", method, ("ml", "stepwise"))
     if method == "stepwise" and n_common is not None:
         raise ValueError("n_common needs method='ml'. For stepwise, pass n_components.")
-    _require_listwise(missing)
-    options = Options(n_components, standardize, missing, ddof)
+    options = Options(n_components, standardize, _listwise(missing), ddof)
     request = Request(options, weights, variable_weights, dim)
     return request.common(grouped, method == "stepwise", n_common)
 
@@ -220,7 +260,7 @@ def hierarchy(
     grouped: Groups,
     *,
     standardize: bool = False,
-    missing: Missing = "listwise",
+    missing: Missing | None = None,
     ddof: float = 1,
     weights: RowWeights = None,
     variable_weights: VariableWeights = None,
@@ -249,8 +289,7 @@ def hierarchy(
     >>> pca_accessor.hierarchy(notes).aic.idxmin()
     'CPC(3)'
     """
-    _require_listwise(missing)
-    options = Options(None, standardize, missing, ddof)
+    options = Options(None, standardize, _listwise(missing), ddof)
     return Request(options, weights, variable_weights, dim).hierarchy(grouped)
 
 
@@ -291,9 +330,10 @@ def _result(kind: str, state: State) -> Result[Any]:
     return result._validated()
 
 
-def _require_listwise(missing: Missing) -> None:
+def _listwise(missing: Missing | None) -> Missing:
     if missing in ("pairwise", "impute"):
         raise ValueError(
             f"missing={missing!r} gives no likelihood, which common components rest on. Use "
             "missing='listwise', or fit() for separate components."
         )
+    return "listwise" if missing is None else missing

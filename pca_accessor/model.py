@@ -110,6 +110,10 @@ class Model(Record):
         """The correlations of the variables with the scores. NaN for a constant."""
         return np.asarray(self.patterns * reciprocal(self.deviation, np.nan)[..., None])
 
+    def scale(self, standardized: bool) -> Array:
+        """Return what each variable is divided by, with NaN for what sits out."""
+        return np.where(self.active, self.deviation if standardized else 1.0, np.nan)
+
     def shown(self, per_variable: Array) -> Array:
         """Copy a variables-by-components array, with NaN for what sits out."""
         return np.where(self.active[..., None], per_variable, np.nan)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, Self
 
-from pca_accessor.arguments import check_choice, is_count, is_number
+from pca_accessor.arguments import check_choice, check_count, is_count, is_number
 from pca_accessor.arrays import Array
 from pca_accessor.errors import CountError
 from pca_accessor.scatter.kinds import Listwise, Pairwise, Scatter
@@ -25,6 +25,10 @@ class Options:
     balance: Array | None = None
     #: The first column of each field, where the variables are the cells of fields.
     field_starts: Array | None = None
+    #: In windows, a series that has missed more rows than this has ended.
+    max_gap: int = 5
+    #: How many values of each variable enter: its own and the earlier ones.
+    embed: int = 1
     #: Whether data with fewer than `n_components` components gives those that it has.
     at_most: bool = False
 
@@ -34,10 +38,12 @@ class Options:
             raise TypeError(f"standardize={self.standardize!r} must be True or False.")
         if not is_number(self.ddof) or not self.ddof >= 0:
             raise ValueError(f"ddof={self.ddof!r} must be a number, 0 or more.")
-        if self.fills_gaps and self.count is None:
+        check_count("max_gap", self.max_gap, 0)
+        check_count("embed", self.embed, 1)
+        if self.embed > 1 and self.fills_gaps:
             raise ValueError(
-                "missing='impute' fills gaps from a fixed number of components, so "
-                f"n_components={self.n_components!r} must be a count, such as 2."
+                "missing='impute' would fill each lag of a gap differently, so it cannot go with "
+                "embed=. Fill the gaps first, as with interpolate(), or pass missing='pairwise'."
             )
 
     @cached_property
@@ -58,7 +64,7 @@ class Options:
         return self.scatter.complete_rows and not self.fills_gaps
 
     @property
-    def has_weightless(self) -> bool:
+    def has_zero_variable_weights(self) -> bool:
         """Whether some variable has the weight zero."""
         return self.variable_weights is not None and not self.variable_weights.all()
 
@@ -81,7 +87,8 @@ class Options:
 
     def for_prepared(self, **changes: Any) -> Self:
         """Return changed options for rows that have been through their preparation steps."""
-        return replace(self, missing="listwise" if self.fills_gaps else self.missing, **changes)
+        missing = "listwise" if self.fills_gaps else self.missing
+        return replace(self, missing=missing, embed=1, **changes)
 
     def count_within(self, most: int) -> int:
         """Return how many components to compute when the data has `most`."""

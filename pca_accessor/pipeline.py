@@ -14,6 +14,7 @@ from pca_accessor.errors import GroupError
 from pca_accessor.labels import inputs
 from pca_accessor.labels.layout import Table
 from pca_accessor.labels.matching import listing
+from pca_accessor.labels.times import require_even_steps
 from pca_accessor.labels.weights import labelled_options
 from pca_accessor.models.cpc.fit import fit_common, group_covariances
 from pca_accessor.models.estimator import estimate
@@ -21,6 +22,7 @@ from pca_accessor.models.groups import GroupedFit
 from pca_accessor.models.pca import TableFit
 from pca_accessor.models.windows.fit import RollingFit
 from pca_accessor.options import Options
+from pca_accessor.prepare.steps import relabelled
 from pca_accessor.results.base import component_names
 from pca_accessor.results.cpc import CommonPCAResult
 from pca_accessor.results.grouped import GroupedPCAResult
@@ -43,16 +45,15 @@ class Request:
         # Read: a matrix that views the user's arrays, and a layout that holds their labels.
         table = inputs.read_table(data, self.weights, self.dim)
         options = self._options_for(table)
+        # Gaps make each value cost more, so that threads repay on smaller tables.
         with table.computing(busy=not options.drops_rows):
             matrix = table.matrix.compact()
-            # Prepare, estimate the scatter and solve.
-            steps, found = estimate(matrix, options)
-            fit = TableFit.scoring(matrix, options, steps, found)
-        checks.warn_of_table(table.layout, found, options)
+            # Prepare the rows, estimate their scatter and solve; then score them.
+            steps, solved = estimate(matrix, options)
+            fit = TableFit.of(matrix, options, steps, solved)
         # Label: the result puts the layout's labels on each array that is asked for.
-        layout = table.layout
-        for step in steps:
-            layout = step.relabel(layout)
+        layout = relabelled(steps, table.layout)
+        checks.warn_of_table(layout, solved, options)
         return PCAResult(layout, component_names("PC", fit.model.count), fit)
 
     def groups(self, grouped: Any) -> GroupedPCAResult[Any]:
@@ -95,6 +96,8 @@ class Request:
 
     def _options_for(self, table: Table, codes: Array | None = None) -> Options:
         """Check what was read, and match the options to it. `codes` are the rows' groups."""
+        if self.options.embed > 1:
+            require_even_steps(table.layout.times())
         checks.check_table(table, codes)
         return labelled_options(self.options, table.layout, self.variable_weights)
 

@@ -25,17 +25,25 @@ from pca_accessor.models.spectra import Spectra
 from pca_accessor.models.windows.bounds import Decay, Windows
 from pca_accessor.models.windows.fit import RollingFit
 from pca_accessor.options import Options
+from pca_accessor.prepare.embedding import Embedding
 from pca_accessor.prepare.gaps import Imputer
+from pca_accessor.prepare.steps import Step, relabelled
 
 _MODEL = "mean deviation multiplier active values vectors total n_obs n_effective slopes"
-_OPTIONS = "n_components standardize missing ddof variable_weights balance field_starts"
-_FRAME = "index columns left_out attrs"
+_OPTIONS = (
+    "n_components standardize missing ddof variable_weights balance field_starts max_gap embed"
+)
+_FRAME = "index columns left_out attrs series"
 _GRID = "samples coords attrs is_array left_out companions"
 _FIELD = "name dims features attrs"
 _COMMON = "score_covariances bases variances n_common statistic"
-_WINDOWS = "starts stops series min_periods order"
+_WINDOWS = "starts stops series min_periods order must_be_full"
 _DECAY = "alpha adjust ignore_na times"
-_MOVING = "step lag own scoring scores"
+_STEPS: dict[str, tuple[type[Step], str]] = {
+    "impute": (Imputer, "model shrinkage filled"),
+    "embed": (Embedding, "lags"),
+}
+_MOVING = "step lag own scoring scores filled"
 
 
 def state_of(kind: str, layout: Layout, names: pd.Index, **parts: Any) -> State:
@@ -48,7 +56,9 @@ def state_of(kind: str, layout: Layout, names: pd.Index, **parts: Any) -> State:
 def parts_of(kind: str, state: State) -> list[Any]:
     """Return what the result's class is built from."""
     options = Options(**_pick(state["options"], _OPTIONS))
-    return [_read_layout(state["labels"]), state["components"], *_KINDS[kind][1](state, options)]
+    fit, *others = _KINDS[kind][1](state, options)
+    layout = relabelled(getattr(fit, "steps", ()), _read_layout(state["labels"]))
+    return [layout, state["components"], fit, *others]
 
 
 def _take(holder: object, names: str) -> State:
@@ -60,7 +70,7 @@ def _pick(state: State, names: str) -> dict[str, Any]:
 
 
 def _write_layout(layout: Layout) -> State:
-    layout = layout.in_memory()
+    layout = layout.as_given.in_memory()
     if isinstance(layout, GridLayout):
         return State(_take(layout, _GRID), fields=[_take(each, _FIELD) for each in layout.fields])
     return _take(layout, _FRAME)
@@ -81,20 +91,29 @@ def _read_model(state: State | None) -> Any:
     return state and Model(**_pick(state, _MODEL))
 
 
-def _write_steps(steps: Sequence[Any]) -> list[State]:
-    return [
-        State(_take(each, "shrinkage filled"), step="impute", model=_write_model(each.model))
-        for each in steps
-    ]
-
-
-def _read_steps(states: list[State]) -> list[Imputer]:
-    return [
-        {"impute": Imputer}[each["step"]](
-            _read_model(each["model"]), **_pick(each, "shrinkage filled")
+def _write_steps(steps: Sequence[Step]) -> list[State]:
+    states = []
+    for step in steps:
+        name = next(name for name, (kind, _) in _STEPS.items() if type(step) is kind)
+        members = _take(step, _STEPS[name][1])
+        states.append(
+            State(
+                {k: _write_model(v) if k == "model" else v for k, v in members.items()}, step=name
+            )
         )
-        for each in states
-    ]
+    return states
+
+
+def _read_steps(states: list[State]) -> list[Step]:
+    steps = []
+    for state in states:
+        kind, names = _STEPS[state["step"]]
+        steps.append(
+            kind(
+                **{k: _read_model(v) if k == "model" else v for k, v in _pick(state, names).items()}
+            )
+        )
+    return steps
 
 
 def _write_scored(fit: TableFit) -> State:
@@ -108,7 +127,7 @@ def _write_table(fit: TableFit) -> State:
     return State(
         _write_scored(fit),
         spectrum=_write_model(fit.spectra.known_analysed),
-        correlation_spectrum=_write_model(fit.spectra.known_unit),
+        correlation_spectrum=_write_model(fit.spectra.known_correlations),
         spe_moments=fit.spe_moments,
     )
 
@@ -117,7 +136,7 @@ def _read_table(state: State, options: Options) -> list[Any]:
     model = _read_model(state["model"])
     spectra = Spectra(model, options, Source(), _read_steps(state.get("steps", [])))
     spectra.known_analysed = _read_model(state.get("spectrum"))
-    spectra.known_unit = _read_model(state.get("correlation_spectrum"))
+    spectra.known_correlations = _read_model(state.get("correlation_spectrum"))
     return [
         TableFit(
             model, state["scores"], spectra, state.get("weights"), state.get("spe_moments", {})

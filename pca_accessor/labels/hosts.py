@@ -21,7 +21,7 @@ type Variable = xr.Variable[Any, Any, Any]
 
 _typing = pd.api.typing
 
-PANDAS_GROUPS = (_typing.DataFrameGroupBy,)
+PANDAS_GROUPS = (_typing.DataFrameGroupBy, _typing.Resampler)
 PANDAS_WINDOWS = (
     _typing.Rolling,
     _typing.Expanding,
@@ -88,6 +88,8 @@ def _input_order(grouper: Any, keys: Any = None) -> Array | None:
 @_reads_private("groups")
 def pandas_groups(grouped: Any) -> tuple[pd.DataFrame, Array | None, Array, pd.Index]:
     """Return the frame in its own order, the selected columns, codes and group labels."""
+    if isinstance(grouped, _typing.Resampler) and "_groupby" in vars(grouped):
+        raise TypeError("Group by both keys at once: df.groupby([key, pd.Grouper(freq=...)]).pca.")
     frame, grouper = grouped.obj, grouped._grouper
     codes = grouper.ids
     if (order := _input_order(grouper, grouped.keys)) is not None:
@@ -129,6 +131,7 @@ class PandasWindows:
     starts: Array
     stops: Array
     min_periods: int
+    must_be_full: bool
     #: For a panel: the rows of `frame`, group after group, and the groups' sizes.
     order: Array | None
     sizes: Array
@@ -169,7 +172,19 @@ def pandas_windows(window: Any) -> PandasWindows:
         starts, stops = indexer.get_window_bounds(
             int(sizes.sum()), min_periods, window.center, window.closed, None
         )
-    return PandasWindows(frame, columns, starts, stops, min_periods, order, sizes, keys, com, times)
+    return PandasWindows(
+        frame,
+        columns,
+        starts,
+        stops,
+        min_periods,
+        window.min_periods is None,
+        order,
+        sizes,
+        keys,
+        com,
+        times,
+    )
 
 
 def dask_partitions(frame: Any) -> list[Any]:

@@ -1,8 +1,8 @@
 """Reading whatever `.pca` was called on: a table, its groups or its windows."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from pca_accessor.arrays import Array
 from pca_accessor.labels import hosts
 from pca_accessor.labels.layout import Layout, Table
 from pca_accessor.labels.matching import listing
-from pca_accessor.labels.pandas.frame import is_dask_frame, read_frame
+from pca_accessor.labels.pandas.frame import FrameLayout, is_dask_frame, read_frame
 from pca_accessor.labels.weights import row_weights
 from pca_accessor.labels.xarray.grid import GridLayout, read_grid, time_dimension
 from pca_accessor.models.windows.bounds import Decay, Windows
@@ -51,6 +51,9 @@ def read_table(
     reserved = dict.fromkeys(keys, "group key")
     if weights is not None and isinstance(weights, str | int | tuple | np.generic):
         reserved[weights] = "row weights"
+    if isinstance(data, pd.Series):
+        table = read_table(data.to_frame(), weights, dim)
+        return Table(replace(cast("FrameLayout", table.layout), series=(data.name,)), table.matrix)
     if isinstance(data, xr.Dataset | xr.DataArray):
         table = read_grid(data, dim, reserved)
     elif not isinstance(data, pd.DataFrame) and not is_dask_frame(data):
@@ -80,6 +83,11 @@ def read_groups(grouped: Any, weights: Any, dim: Any) -> tuple[Table, Groups]:
         raise ValueError("Overlapping groups are not supported. Fit each selection on its own.")
     if dim is None and time_dimension(data) in (None, *placed.dims):
         dim = list(placed.dims)
+    elif dim is not None and keys == list(placed.dims):
+        # Each step along a dimension such as "model" is a group, with samples along `dim`.
+        dims = [dim] if isinstance(dim, Hashable) and dim in data.dims else dim
+        if isinstance(dims, list | tuple):
+            dim = [*(key for key in keys if key not in dims), *dims]
     table = read_table(data, weights, dim, keys=keys)
     return table, Groups(_row_codes(table.layout, placed), labels)
 
@@ -169,7 +177,9 @@ def read_windows(window: Any, weights: Any, dim: Any) -> WindowInput:
                 )
         decay = Decay(1 / (1 + found.com), window.adjust, window.ignore_na, found.times)
     series = np.repeat(np.arange(len(found.sizes)), found.sizes)
-    windows = Windows(starts, stops, series, int(found.min_periods), found.order, decay)
+    windows = Windows(
+        starts, stops, series, int(found.min_periods), found.order, decay, found.must_be_full
+    )
     table = read_table(found.frame, weights, dim, found.columns)
     panel = None if found.order is None else pd.Index(found.keys, tupleize_cols=False)
     return WindowInput(table, windows, window.step or 1, panel)
@@ -185,4 +195,5 @@ def _xarray_windows(window: Any, weights: Any, dim: Any) -> tuple[Table, Windows
     stops = np.arange(1, n + 1) + ((length - 1) // 2 if window.center[0] else 0)
     bounds = (stops - length).clip(0), stops.clip(max=n)
     windows = Windows(*bounds, np.zeros(n, dtype=int), int(window.min_periods))
+    windows.must_be_full = window.min_periods == length  # xarray does not keep None.
     return read_table(window.obj, weights, window.dim), windows

@@ -35,6 +35,7 @@ class Layout(ABC):
 
     #: Why each column or data variable that is not in the matrix was left out.
     left_out: dict[Hashable, str]
+    given: Layout | None
 
     @abstractmethod
     def label(
@@ -55,6 +56,19 @@ class Layout(ABC):
     ) -> pd.DataFrame:
         """Return a table with a line for each row, after `finish`."""
         return finish(pd.DataFrame(np.asarray(values), self.row_index, columns))
+
+    @property
+    def as_given(self) -> Layout:
+        """The layout of the input itself, before any step relabelled its variables."""
+        return self.given or self
+
+    @abstractmethod
+    def lagged(self, lags: int) -> Layout:
+        """Return the layout in which each variable has a level or dimension `lag`."""
+
+    @abstractmethod
+    def times(self) -> pd.Index:
+        """Return the labels that tell whether rows are evenly spaced and in order."""
 
     def in_memory(self) -> Layout:
         """Return the layout with its row labels computed, if they were lazy."""

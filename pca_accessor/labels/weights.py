@@ -66,13 +66,15 @@ def check_row_weights(weights: pd.Series[Any]) -> Array:
 
 def labelled_options(options: Options, layout: Layout, given: Any) -> Options:
     """Add what depends on the variables' labels: the `given` weights, and the fields."""
+    lags = options.embed
     if isinstance(layout, GridLayout) and layout.features:
-        options = replace(
-            options, field_starts=np.array([span.start for _, span in layout.spans()])
-        )
+        starts = np.array([span.start * lags for _, span in layout.spans()])
+        options = replace(options, field_starts=starts)
     if given is None:
         return options
-    weights, balance = _variable_weights(layout, given)
+    weights, balance = (
+        None if each is None else each.repeat(lags) for each in _variable_weights(layout, given)
+    )
     return replace(options, variable_weights=weights, balance=balance)
 
 

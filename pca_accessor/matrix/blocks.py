@@ -147,6 +147,8 @@ class InMemory(Matrix):
     """Panels of columns, side by side: views of the user's arrays, of any dtype."""
 
     weights: Array | None
+    #: Where this is a matrix with its lags set beside it, that matrix.
+    unlagged: InMemory | None = None
 
     def __init__(
         self,

@@ -13,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from pca_accessor.arrays import EPSILON, Array, MaybeLazy, reciprocal
+from pca_accessor.arrays import EPSILON, Array, MaybeLazy, reciprocal, scattered
 from pca_accessor.matrix.blocks import Block, InMemory, Matrix
 from pca_accessor.matrix.threads import for_each
 
@@ -29,9 +29,10 @@ class Probe:
     sums: dict[_Place, float] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, centre: Array, deviation: Array) -> Self:
-        """Scale the direction so that edits show and rounding does not."""
-        unit = deviation + 1e-4 * np.abs(centre)
+    def of(cls, matrix: InMemory, centre: Array) -> Self:
+        """Scale the direction so that edits show and rounding does not, whatever the spikes."""
+        steps = np.abs(np.diff(matrix.read(scattered(matrix.shape[0], 10)), axis=0))
+        unit = np.nan_to_num(np.sort(steps, axis=0)[4]) + 1e-4 * np.abs(centre)
         return cls(_arbitrary(len(unit)) * reciprocal(unit, 1.0), centre)
 
     def total(self, place: _Place, along: Array) -> float:
@@ -71,15 +72,11 @@ class Source:
         return source
 
     def note(self, block: Block, along: Array | None = None) -> None:
-        """Remember a block: by its rows' projections `along` the probe, unless it has gaps."""
+        """Remember a block: by its projections `along` the probe, if none is a gap or spike."""
         rows, columns = block.own_rows, block.own_columns
         place = rows.start, rows.stop, columns.start, columns.stop
-        if (
-            self.probe
-            and along is not None
-            and math.isfinite(total := self.probe.total(place, along))
-        ):
-            self.probe.sums[place] = total
+        if self.probe and along is not None and np.ptp(along) < 1e3 * len(self.probe.centre):
+            self.probe.sums[place] = self.probe.total(place, along)
         else:
             self.hashes[place] = self._hash(place)
 

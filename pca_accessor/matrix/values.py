@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pca_accessor.arrays import Array
+from pca_accessor.arrays import Array, Rows
 from pca_accessor.errors import UNWRITTEN, UnusableValueError
 from pca_accessor.matrix.blocks import Block, Matrix, Panel
 
@@ -95,3 +95,8 @@ def _exactly(number: Any) -> Fraction:
         if isinstance(number, Integral | np.bool_)
         else Fraction(*number.as_integer_ratio())
     )
+
+
+def zero_gaps(values: Array, rows: Rows, columns: slice) -> Array:
+    """Set gaps to zero, as a change of a matrix."""
+    return np.nan_to_num(values, copy=False)

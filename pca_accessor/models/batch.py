@@ -1,6 +1,6 @@
 """A model for each group or window, under which its rows are scored."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -10,13 +10,10 @@ from pca_accessor.arrays import Array, MaybeLazy, slices, take_rows
 from pca_accessor.matrix.blocks import BLOCK_SIZE, Block, InMemory, Matrix
 from pca_accessor.matrix.memory import require_memory
 from pca_accessor.model import Model
-from pca_accessor.models.scores import Projector, check_scored, residuals
+from pca_accessor.models.scores import Projector, check_scored
 from pca_accessor.options import Options
-from pca_accessor.prepare.steps import Step, prepared, undone
+from pca_accessor.prepare.steps import Step, prepared
 from pca_accessor.scatter.row_sets import rows_by_code
-
-#: Turns members, their rows and their scores into something else for each row.
-type _Finish = Callable[[Array | int, Array, Array], Array]
 
 
 @dataclass
@@ -35,7 +32,7 @@ class Batch:
             f"{members:,} models of {p:,} variables and {count:,} components",
             "Ask for fewer components, or for fewer groups or windows.",
         )
-        return cls(Model.blank(members, p, count, options.has_weightless))
+        return cls(Model.blank(members, p, count, options.has_zero_variable_weights))
 
     @property
     def fitted(self) -> Array:
@@ -52,31 +49,14 @@ class Batch:
 
     def scores(self, matrix: Matrix, codes: Array) -> MaybeLazy:
         """Score each row under the model of its code. Code -1 gives NaN."""
-        return self._map(matrix, codes, self.models.count, None)
+        step = partial(self._score_block, codes, Projector.of(self.models))
+        return matrix.map_rows(step, self.models.count)
 
-    def residuals(self, matrix: Matrix, codes: Array) -> MaybeLazy:
-        """Return what the model of its code leaves of each row."""
-        return self._map(matrix, codes, matrix.shape[1], self._residuals)
-
-    def _residuals(self, members: Array | int, rows: Array, scores: Array) -> Array:
-        model, steps = self.models[members], self._steps_of(members)
-        if not steps:
-            return residuals(model, rows, scores)
-        return np.asarray(rows - undone(steps, scores @ model.regression.T + model.mean))
-
-    def _steps_of(self, members: Array | int) -> Sequence[Step]:
-        return self.steps.get(members, ()) if isinstance(members, int) else ()
-
-    def _map(self, matrix: Matrix, codes: Array, width: int, finish: _Finish | None) -> MaybeLazy:
-        apply = partial(self._apply, Projector.of(self.models), finish)
-        return matrix.map_rows(partial(self._map_block, codes, width, apply), width)
-
-    def _map_block(
-        self, codes: Array, width: int, apply: Callable[..., Array], block: Block
-    ) -> Array:
+    def _score_block(self, codes: Array, projector: Projector, block: Block) -> Array:
+        apply = partial(self._score, projector)
         values, codes = block.peek(), codes[block.rows]
         n, p = values.shape
-        out = np.empty((n, width), order="F")
+        out = np.empty((n, self.models.count), order="F")
         # A product for each model beats copying a model for each row if they are few.
         size, distinct = p * self.models.count, min(len(self.models.mean), n)
         if self.steps or n * size > 20_000 * distinct:
@@ -89,13 +69,9 @@ class Batch:
         out[codes < 0] = np.nan
         return out
 
-    def _apply(
-        self, projector: Projector, finish: _Finish | None, members: Array | int, rows: Array
-    ) -> Array:
+    def _score(self, projector: Projector, members: Array | int, rows: Array) -> Array:
         """Score rows (n, p) under one member's model, or rows (n, 1, p) each under its own."""
-        ready = rows
-        if steps := self._steps_of(members):
-            matrix = prepared(steps, InMemory([rows]))
-            ready = matrix.map_rows(Block.read, matrix.shape[1])
-        scores = projector.map(lambda part: take_rows(part, members)).scores(ready)
-        return finish(members, rows, scores) if finish else scores
+        if isinstance(members, int) and members in self.steps:
+            matrix = prepared(self.steps[members], InMemory([rows]))
+            rows = matrix.map_rows(Block.read, matrix.shape[1])
+        return projector.map(lambda part: take_rows(part, members)).scores(rows)

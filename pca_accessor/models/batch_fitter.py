@@ -11,13 +11,14 @@ import numpy as np
 
 from pca_accessor.arrays import Array, as_slice, slices
 from pca_accessor.errors import TooLittleDataError
-from pca_accessor.matrix.blocks import BLOCK_SIZE, InMemory
+from pca_accessor.matrix.blocks import BLOCK_SIZE, InMemory, Matrix
 from pca_accessor.matrix.threads import for_each, with_progress, worth_threads
-from pca_accessor.model import Model
+from pca_accessor.model import Fit, Model
 from pca_accessor.models.batch import Batch
 from pca_accessor.models.estimator import estimate, steps_for
 from pca_accessor.options import Options
 from pca_accessor.prepare.screening import Screening, doubtful
+from pca_accessor.prepare.steps import Step
 from pca_accessor.scatter.moments import MAX_CANCELLATION, Moments
 from pca_accessor.scatter.row_sets import RowSets
 from pca_accessor.scatter.sums import Sums
@@ -64,17 +65,14 @@ class BatchFitter:
         return pooled
 
     def fit_moments(
-        self, members: Array, moments: Moments, again_in: Remeasure | None = None
+        self, members: Array, moments: Moments, remeasure_by: Remeasure | None = None
     ) -> None:
-        """Fit members from their moments. `again_in` can stand in for `remeasure`."""
+        """Fit members from their moments. `remeasure_by` can stand in for `remeasure`."""
         options, models = self.options, self.out.models
         screened = Screening.of(moments, options, lambda: self.sets.matrix)
         active, multiplier = screened.active, screened.multiplier
         models.n_obs[self.slots[members]] = moments.n_obs
-        # Sums that have cancelled, and variables that may have to sit out, take further passes.
-        again = (moments.cancellation > MAX_CANCELLATION) | doubtful(moments, active, options)
-        again = again.any(axis=1) & screened.has_rows
-        now = screened.usable & (screened.max_rank >= (options.count or 1)) & ~again
+        now, again = self.is_ready(moments, screened)
         if now.any():
             chosen = members
             if not now.all():
@@ -83,12 +81,24 @@ class BatchFitter:
             origin = moments.centre
 
             def rescan(poor: Array, basis: Array) -> Array:
-                return (again_in or self.remeasure)(chosen[poor], origin[poor], basis)
+                return (remeasure_by or self.remeasure)(chosen[poor], origin[poor], basis)
 
             count = min(models.count, active.shape[1])
             found = solve_batch(moments, active, multiplier, count, options, rescan)
             self._store(chosen, found.keep(models.count))
         self.fit_singly(members[again])
+
+    def is_ready(self, moments: Moments, screened: Screening) -> tuple[Array, Array]:
+        """Mark the members that can be solved from their moments, and those that need more.
+
+        Sums that have cancelled, and variables that may have to sit out, take further passes.
+        """
+        options = self.options
+        again = (moments.cancellation > MAX_CANCELLATION) | doubtful(
+            moments, screened.active, options
+        )
+        again = again.any(axis=1) & screened.has_rows
+        return screened.usable & (screened.max_rank >= (options.count or 1)) & ~again, again
 
     def remeasure(self, members: Array, origin: Array, basis: Array) -> Array:
         """Return the members' covariances in their bases, from their rows."""
@@ -113,7 +123,7 @@ class BatchFitter:
         if isinstance(matrix, InMemory):
             matrix = matrix.gathered(8 * BLOCK_SIZE)
         try:
-            steps, fit = estimate(matrix, replace(options, at_most=True))
+            steps, fit = self._estimate(member, matrix, replace(options, at_most=True))
         except TooLittleDataError as error:
             self.out.models.n_obs[slot] = error.n_obs
             return
@@ -122,6 +132,9 @@ class BatchFitter:
             if steps:
                 self.out.steps[int(slot)] = steps
             self._store(np.array([member]), fit.model.keep(count)[None])
+
+    def _estimate(self, member: int, matrix: Matrix, options: Options) -> tuple[list[Step], Fit]:
+        return estimate(matrix, options)
 
     def _store(self, members: Array, found: Model) -> None:
         lacking = np.arange(found.count) >= self.options.scatter.max_rank(found.n_obs)[:, None]

@@ -10,7 +10,7 @@ from pca_accessor.arrays import Array, keep_only, reciprocal, times
 from pca_accessor.matrix.blocks import Block
 from pca_accessor.matrix.values import refuse_unusable
 from pca_accessor.model import Model
-from pca_accessor.models.scores import Projector, residuals
+from pca_accessor.models.scores import Projector, explained
 
 
 def _analysed(model: Model, block: Block) -> Array:
@@ -84,11 +84,11 @@ def block_residuals(model: Model, block: Block) -> Array:
     """Return each row less its reconstruction, in the data's units."""
     rows = block.peek()
     refuse_unusable(rows)
-    return residuals(model, rows, Projector.of(model).scores(rows))
+    left = block.read(minus=model.mean)
+    left -= explained(model, Projector.of(model).scores(rows))
+    return left
 
 
-def reconstruct(regression_and_mean: Array, block: Block, out: Array) -> None:
+def reconstruct(factors: Array, block: Block, out: Array) -> None:
     """Write the data that a block of scores stands for."""
-    scores = block.peek()
-    with_ones = np.vstack([scores.T, np.ones(len(scores))])
-    np.matmul(regression_and_mean, with_ones, out=out.T)
+    np.matmul(factors, block.peek().T, out=out.T)

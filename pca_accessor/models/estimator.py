@@ -5,6 +5,7 @@ from functools import partial
 from pca_accessor.matrix.blocks import Matrix
 from pca_accessor.model import Fit
 from pca_accessor.options import Options
+from pca_accessor.prepare.embedding import Embedding
 from pca_accessor.prepare.gaps import Imputer
 from pca_accessor.prepare.scaling import in_safe_units
 from pca_accessor.prepare.screening import constants
@@ -14,7 +15,8 @@ from pca_accessor.solvers.choose import solve
 
 def steps_for(options: Options) -> list[type[Step]]:
     """Return the preparation steps that the options ask for, in order."""
-    return [Imputer] if options.fills_gaps else []
+    asked = {Imputer: options.fills_gaps, Embedding: options.embed > 1}
+    return [kind for kind, wanted in asked.items() if wanted]
 
 
 def estimate(matrix: Matrix, options: Options) -> tuple[list[Step], Fit]:

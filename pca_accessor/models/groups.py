@@ -10,6 +10,7 @@ from pca_accessor.arrays import Array, MaybeLazy, Rows, diagonal, outer, take_ro
 from pca_accessor.errors import TooLittleDataError
 from pca_accessor.matrix.blocks import Matrix
 from pca_accessor.matrix.source import Source
+from pca_accessor.matrix.values import zero_gaps
 from pca_accessor.model import Model
 from pca_accessor.models.batch import Batch
 from pca_accessor.models.batch_fitter import BatchFitter
@@ -94,7 +95,7 @@ def _pooled_from_scatter(scatter: Array, models: Model, options: Options) -> Arr
 def _pooled_from_data(matrix: Matrix, codes: Array, models: Model, options: Options) -> Array:
     centred = within_groups(matrix, codes, models.mean)
     if not options.drops_rows or (models.active != models.active[0]).any():
-        centred = centred.changed(_zero_gaps)
+        centred = centred.changed(zero_gaps)
     plain = replace(options, n_components=models.count, missing="listwise", at_most=True)
     return estimate_prepared(centred, plain).model.keep(models.count).vectors
 
@@ -103,7 +104,3 @@ def _less_means(means: Array, codes: Array, values: Array, rows: Rows, columns: 
     own = means[:, columns]
     values -= take_rows(own.copy(order="F" if values.flags.fnc else "C"), codes[rows])
     return values
-
-
-def _zero_gaps(values: Array, rows: Rows, columns: slice) -> Array:
-    return np.nan_to_num(values, copy=False)

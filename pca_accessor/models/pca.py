@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from operator import iadd
 from typing import Self
 
@@ -40,7 +40,7 @@ class TableFit:
     spe_moments: dict[str, Array] = field(default_factory=dict)
 
     @classmethod
-    def scoring(cls, matrix: Matrix, options: Options, steps: Sequence[Step], fit: Fit) -> Self:
+    def of(cls, matrix: Matrix, options: Options, steps: Sequence[Step], fit: Fit) -> Self:
         """Score the rows that were fitted, and hold them."""
         scores, ready = fit.scores, prepared(steps, matrix)
         in_one_pass = scores is None and ready is matrix and isinstance(matrix, InMemory)
@@ -84,7 +84,16 @@ class TableFit:
     def rebuild(self, scores: Matrix) -> MaybeLazy:
         """Return the rows that some scores stand for."""
         factors = np.column_stack([self.model.regression, self.model.mean])
-        return undone(self.steps, scores.fill_rows(partial(reconstruct, factors), len(factors)))
+        values = scores.map_rows(_with_ones, factors.shape[1])
+        if self.steps:
+            values, factors = self.steps[-1].undo_product(values, factors)
+        rows = matrix_of(values).fill_rows(partial(reconstruct, factors), len(factors))
+        return undone(self.steps, rows)
+
+    @property
+    def needed(self) -> Array:
+        """Which of the input's variables new rows must have."""
+        return reduce(lambda mask, step: step.needed(mask), reversed(self.steps), self.model.active)
 
     def residuals(self, matrix: Matrix) -> MaybeLazy:
         """Return rows less their reconstruction."""
@@ -165,7 +174,7 @@ class TableFit:
         if isinstance(spectra.source.matrix, InMemory):
             with suppress(ValueError):
                 spectra.analysed()
-                spectra.unit()
+                spectra.correlations()
                 quick = not wide or len(self.model.mean) * self.model.n_obs < 10**7
                 for new in (False, True):
                     if quick and self.has_spe_limit(new):
@@ -173,10 +182,16 @@ class TableFit:
         # All vectors of wide data would be as large as the data itself.
         known = [
             replace(each, vectors=each.vectors[:, :0], slopes=None) if each and wide else each
-            for each in (spectra.known_analysed, spectra.known_unit)
+            for each in (spectra.known_analysed, spectra.known_correlations)
         ]
-        kept = replace(spectra, known_analysed=known[0], known_unit=known[1])
+        kept = replace(spectra, known_analysed=known[0], known_correlations=known[1])
         return replace(self, spectra=kept)
+
+
+def _with_ones(block: Block) -> Array:
+    """Append to a block of scores the column that multiplies the mean: NaN where they are."""
+    scores = block.peek()
+    return np.column_stack([scores, 1 + 0 * scores[:, 0]])
 
 
 def _in_fold(folds: int, fold: int, block: Block) -> Array:

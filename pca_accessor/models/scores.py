@@ -46,13 +46,11 @@ class Projector(Record):
         return times(self.analysed(rows - self.mean[..., None, :]), self.vectors)
 
 
-def residuals(model: Model, rows: Array, scores: Array) -> Array:
-    """Return the rows less their reconstruction from `scores`, in the data's units."""
+def explained(model: Model, scores: Array) -> Array:
+    """Return the centred rows that scores stand for, in the data's units."""
     # In a batch, a member may lack its last components.
     lacking = np.isnan(model.values) & ~np.isnan(model.values[..., :1])
-    left: Array = rows - model.mean[..., None, :]
-    left -= times(np.where(lacking[..., None, :], 0.0, scores), np.nan_to_num(model.regression).mT)
-    return left
+    return times(np.where(lacking[..., None, :], 0.0, scores), np.nan_to_num(model.regression).mT)
 
 
 def check_scored(rows: Array, scores: Array) -> None:
@@ -71,8 +69,9 @@ def project(model: Model, matrix: Matrix, source: Source | None = None) -> Maybe
     origin = model.centre if offset > SMALL_OFFSET * np.sqrt(smallest) else None
     factors = np.ascontiguousarray(model.projection.T)
     shift = factors @ model.centre if origin is None else np.zeros(model.count)
-    if source and origin is None and model.active.all() and math.prod(matrix.shape) > BLOCK_SIZE:
-        source.probe = Probe.of(model.centre, model.deviation)
+    plain = origin is None and model.active.all() and math.prod(matrix.shape) > BLOCK_SIZE
+    if source and plain and isinstance(matrix, InMemory):
+        source.probe = Probe.of(matrix, model.centre)
         factors = np.vstack([factors, source.probe.direction])
     step = partial(_products, factors, origin, model.active, source)
     return matrix.map_chunks(partial(_project_chunk, step, shift), model.count)

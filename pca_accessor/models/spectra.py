@@ -29,7 +29,7 @@ class Spectra:
     steps: Sequence[Step] = ()
     moments: Moments | None = None
     known_analysed: Model | None = None
-    known_unit: Model | None = None
+    known_correlations: Model | None = None
 
     def data(self) -> Matrix:
         """Return the fitted data, after its preparation steps."""
@@ -44,23 +44,23 @@ class Spectra:
         assert self.known_analysed is not None
         return self.known_analysed
 
-    def unit(self, vectors: bool = False) -> Model:
+    def correlations(self, vectors: bool = False) -> Model:
         """Return all components of the unit-variance variables that carry weight."""
         options = self.options
         if options.standardize and options.variable_weights is options.balance is None:
             return self.analysed(vectors)
-        if not self._suffices(self.known_unit, vectors):
+        if not self._suffices(self.known_correlations, vectors):
             weights = None
             if options.variable_weights is not None:
                 weights = 1.0 * (self.model.multiplier > 0)
             changed = replace(options, standardize=True, variable_weights=weights, balance=None)
-            self.known_unit = self._fit(changed, vectors)
-        assert self.known_unit is not None
-        return self.known_unit
+            self.known_correlations = self._fit(changed, vectors)
+        assert self.known_correlations is not None
+        return self.known_correlations
 
     def whitener(self) -> Array:
         """Return the matrix that takes centred rows to unit variance in all directions."""
-        unit = self.unit(vectors=True)
+        unit = self.correlations(vectors=True)
         if (unit.values < 0).any():
             raise ValueError(
                 "The pairwise matrix has a negative eigenvalue, so Mahalanobis distances do "
@@ -71,7 +71,7 @@ class Spectra:
     @property
     def rank(self) -> int:
         """The number of components with a positive variance."""
-        whole = self.model if self._is_complete(self.model) else self.unit()
+        whole = self.model if self._is_complete(self.model) else self.correlations()
         return int(np.count_nonzero(whole.values > 0))
 
     @property

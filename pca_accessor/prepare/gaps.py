@@ -69,11 +69,15 @@ class Imputer(Step):
 
 def _iterate(matrix: Matrix, options: Options, solve: Solve) -> Imputer:
     """Alternate between fitting and filling, from the columns' means."""
-    count = options.count or 0
+    if (count := options.count) is None:
+        raise ValueError(
+            "missing='impute' fills gaps from a fixed number of components, so "
+            f"n_components={options.n_components!r} must be a count, such as 2."
+        )
     plain = replace(options, at_most=False)
     means, partial_rows = _column_means(_in_memory(matrix))
     if not partial_rows.any():
-        return _imputer(solve(matrix, plain).model, count, filled=False)
+        return imputer_of(solve(matrix, plain).model, count, filled=False)
     blank = np.where(matrix.map_rows(_is_blank, 1) > 0, np.nan, 0.0)
     filled = matrix.changed(partial(_fill, means, blank, np.zeros((1, len(means)))))
     start = solve(filled, replace(plain, n_components=1)).model
@@ -85,7 +89,7 @@ def _iterate(matrix: Matrix, options: Options, solve: Solve) -> Imputer:
         )
     last = None
     for _ in range(MAX_ITERATIONS):
-        imputer = _imputer(
+        imputer = imputer_of(
             solve(filled, replace(plain, n_components=count + 1)).model, count, filled=True
         )
         if last is not None and _distance(last, imputer) < _TOLERANCE:
@@ -97,7 +101,7 @@ def _iterate(matrix: Matrix, options: Options, solve: Solve) -> Imputer:
     )
 
 
-def _imputer(model: Model, count: int, filled: bool) -> Imputer:
+def imputer_of(model: Model, count: int, filled: bool) -> Imputer:
     """Shrink each component by the noise variance, as R's missMDA estimates it."""
     n, p = float(model.n_effective), _n_varying(model)
     kept = model.values[:count]

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from pca_accessor.arrays import MaybeLazy
+from pca_accessor.arrays import Array, MaybeLazy
 from pca_accessor.matrix.blocks import Matrix
 from pca_accessor.model import Fit
 from pca_accessor.options import Options
@@ -29,6 +29,14 @@ class Step(ABC):
         """Take reconstructed rows back to the form that they had before the step."""
         return values
 
+    def undo_product(self, scores: MaybeLazy, factors: Array) -> tuple[MaybeLazy, Array]:
+        """Undo a linear last step on the parts of ``scores @ factors.T``, which are far smaller."""
+        return scores, factors
+
+    def needed(self, active: Array) -> Array:
+        """Mark the variables before the step that the `active` ones after it come from."""
+        return active
+
     def relabel(self, layout: Any) -> Any:
         """Return the `Layout` of the variables after the step."""
         return layout
@@ -46,3 +54,10 @@ def undone(steps: Sequence[Step], values: MaybeLazy) -> MaybeLazy:
     for step in reversed(steps):
         values = step.undo(values)
     return values
+
+
+def relabelled(steps: Sequence[Step], layout: Any) -> Any:
+    """Return the `Layout` of the variables that come out of the steps."""
+    for step in steps:
+        layout = step.relabel(layout)
+    return layout

@@ -1,7 +1,7 @@
 """What all results share: component names, display, saving and export."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, lru_cache
 from typing import Any, ClassVar, Self
@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
+from pca_accessor.arguments import is_count
 from pca_accessor.arrays import Array, MaybeLazy, any_along
 from pca_accessor.io.archive import write_archive
 from pca_accessor.io.display import Report
@@ -18,9 +19,12 @@ from pca_accessor.io.schema import state_of
 from pca_accessor.labels.layout import ROWS, VARIABLES, Labelled, Layout, Table
 from pca_accessor.labels.matching import listing, locate_label
 from pca_accessor.labels.pandas.frame import FrameLayout
+from pca_accessor.labels.times import require_even_steps
 from pca_accessor.model import Model
 from pca_accessor.models.pca import TableFit
 from pca_accessor.results.properties import Input, Of, Reasons
+
+type Components = Hashable | Sequence[Hashable] | None
 
 
 @lru_cache(maxsize=64)
@@ -70,9 +74,12 @@ class Result[Data: Input](Of[Data], ABC):
         p = self._model.mean.shape[-1]
         empty = ~any_along(~np.isnan(self._model.mean).reshape(-1, p), 0)
         idle = ~self._model.ever_active
-        reasons = dict.fromkeys(self._layout.whole_variables(idle), "constant")
-        reasons |= dict.fromkeys(self._layout.whole_variables(empty), "no values")
-        reasons |= self._layout.left_out
+        layout = self._layout.as_given
+        # With lags, a variable is left out only if all of them are.
+        idle, empty = (mask.reshape(-1, self._lags).all(axis=1) for mask in (idle, empty))
+        reasons = dict.fromkeys(layout.whole_variables(idle), "constant")
+        reasons |= dict.fromkeys(layout.whole_variables(empty), "no values")
+        reasons |= layout.left_out
         index = pd.Index(list(reasons), dtype=object, tupleize_cols=False)
         return pd.Series(list(reasons.values()), index, dtype=object, name="reason")
 
@@ -181,6 +188,10 @@ class Result[Data: Input](Of[Data], ABC):
         return replace(self, _layout=flat)
 
     @property
+    def _lags(self) -> int:
+        return 1
+
+    @property
     def _directions(self) -> Array:
         """The loadings whose signs `orient` looks at."""
         return self._model.vectors
@@ -192,6 +203,24 @@ class Result[Data: Input](Of[Data], ABC):
 
     def _position(self, name: Hashable) -> int:
         return locate_label(self._names, name, "components")
+
+    def _positions(self, components: Components) -> list[int]:
+        """Find components by name, or by their number from 1."""
+        several = isinstance(components, list | tuple | range | pd.Index)
+        wanted: Any = components if several else [components]
+        numbers = range(1, len(self._names) + 1)
+        return [
+            int(each) - 1
+            if is_count(each) and each in numbers and each not in self._names
+            else self._position(each)
+            for each in wanted
+        ]
+
+    def _only(self, components: Components) -> MaybeLazy:
+        """Return the scores with those of all other components set to zero."""
+        if components is None:
+            return self._scores
+        return self._scores * np.isin(np.arange(len(self._names)), self._positions(components))
 
     def _scores_to_hand_out(self) -> Labelled:
         """Return scores that the user may edit. Large ones are copied only if they are."""
@@ -231,5 +260,12 @@ class OneTable[Data: Input](Result[Data]):
     def _scores(self) -> MaybeLazy:
         return self._fit.scores
 
+    @property
+    def _lags(self) -> int:
+        return self._fit.options.embed if self._layout.given else 1
+
     def _match(self, new: Any) -> Table:
-        return self._layout.match(new, self._model.active)
+        table = self._layout.as_given.match(new, self._fit.needed)
+        if self._lags > 1:
+            require_even_steps(table.layout.times())
+        return table

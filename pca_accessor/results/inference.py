@@ -364,11 +364,11 @@ class Inference[Data: Input](Namespace, Of[Data]):
         varying = self._model.variances > 0
         p = int(varying.sum())
         self._require_full_rank(what, p)
-        unit = self._spectra.unit(vectors=True)
+        unit = self._spectra.correlations(vectors=True)
         return unit.values[:p], unit.vectors[varying, :p], varying
 
     def _eigenvalue_covariance(self, model: Model) -> Array:
-        unit = self._spectra.unit(vectors=True)
+        unit = self._spectra.correlations(vectors=True)
         root = unit.vectors * unit.score_deviations
         return sampling.correlation_eigenvalue_covariance(
             model.values, model.vectors, model.variances, root

@@ -16,7 +16,7 @@ from pca_accessor.matrix.source import Source
 from pca_accessor.matrix.wrap import matrix_of
 from pca_accessor.model import Model
 from pca_accessor.models import distances
-from pca_accessor.prepare.steps import prepared
+from pca_accessor.prepare.steps import prepared, relabelled
 from pca_accessor.results.base import OneTable
 from pca_accessor.results.properties import Input, Namespace, Of, column, like_input, table
 from pca_accessor.scatter.moments import ROUNDING
@@ -41,7 +41,7 @@ class Observations[Data: Input](Namespace, Of[Data]):
         # Holding the result keeps its scores safe from edits to `result.scores`.
         self._result: OneTable[Data] = result
         self._fit, self._names, self._new = result._fit, result._names, new is not None
-        self._layout = result._layout if new is None else new.layout
+        self._layout = result._layout if new is None else relabelled(self._fit.steps, new.layout)
         self._scores, self._source = self._fit.scores, self._fit.spectra.source
         if new is not None:
             with new.computing() as matrix:

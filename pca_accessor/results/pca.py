@@ -14,7 +14,7 @@ from pca_accessor.io import describe
 from pca_accessor.io.display import Report
 from pca_accessor.labels.layout import ROWS, VARIABLES, Table
 from pca_accessor.matrix.wrap import matrix_of
-from pca_accessor.results.base import OneTable
+from pca_accessor.results.base import Components, OneTable
 from pca_accessor.results.inference import Inference
 from pca_accessor.results.observations import Observations
 from pca_accessor.results.plotting import PCAPlots
@@ -86,8 +86,8 @@ class PCAResult[Data: Input](OneTable[Data]):
     @per_variable
     def scale(self) -> Any:
         """What each variable was divided by: its standard deviation if standardized, else 1."""
-        model, standardized = self._model, self._fit.options.standardize
-        scale = np.where(model.active, model.deviation if standardized else 1.0, np.nan)
+        standardized = self._fit.options.standardize
+        scale = self._model.scale(standardized)
         return self._layout.label(scale, [VARIABLES], "scale", units=standardized)
 
     @property
@@ -160,10 +160,17 @@ class PCAResult[Data: Input](OneTable[Data]):
         >>> float(result.inverse_transform(0 * result.scores).loc[1, "diagonal"].round(1))
         140.5
         """
-        return self._rebuild(self._layout.match_scores(scores, self._names))
+        return self._rebuild(self._layout.as_given.match_scores(scores, self._names))
 
-    def reconstruct(self) -> Data:
+    def reconstruct(self, components: Components = None) -> Data:
         """Return the fitted data as the kept components give it, imputed gaps included.
+
+        After `embed`, each value is the average over its lags.
+
+        Parameters
+        ----------
+        components : label, int or list, optional
+            Use only these, by name or by number from 1. The mean is always included.
 
         Examples
         --------
@@ -171,7 +178,7 @@ class PCAResult[Data: Input](OneTable[Data]):
         >>> float(notes.pca.fit(2).reconstruct().loc[1, "diagonal"].round(1))
         141.0
         """
-        return self._rebuild(Table(self._layout, matrix_of(self._scores)))
+        return self._rebuild(Table(self._layout.as_given, matrix_of(self._only(components))))
 
     def residuals(self, new: Data | None = None) -> Data:
         """Return the data less its reconstruction, in the input's units.
@@ -187,7 +194,9 @@ class PCAResult[Data: Input](OneTable[Data]):
         'length'
         """
         fit = self._fit
-        table = Table(self._layout, fit.spectra.source()) if new is None else self._match(new)
+        table = (
+            Table(self._layout.as_given, fit.spectra.source()) if new is None else self._match(new)
+        )
         with table.computing() as matrix:
             values = fit.residuals(matrix)
         left: Data = table.layout.label_data(values, differences=True)
@@ -309,6 +318,7 @@ class PCAResult[Data: Input](OneTable[Data]):
     def _report(self) -> Report:
         model, options, layout = self._model, self._fit.options, self._layout
         why = "gaps" if self._fit.weights is None else "gaps or zero weight"
+        why += " or without earlier rows" * (options.embed > 1)
         rows = describe.rows_fact(self.n_obs, self._scores.shape[0], options, why)
         return Report(
             f"PCA of the {describe.matrix_name(options)} matrix: "

@@ -9,11 +9,11 @@ import pandas as pd
 lazy import matplotlib.axes
 lazy import matplotlib.figure
 
-from pca_accessor.arguments import check_choice, is_count
+from pca_accessor.arguments import check_choice
 from pca_accessor.arrays import Array
 from pca_accessor.io.display import shorten
 from pca_accessor.labels.layout import VARIABLES
-from pca_accessor.results.base import OneTable, Result
+from pca_accessor.results.base import Components, OneTable, Result
 from pca_accessor.results.inference import Inference
 from pca_accessor.results.observations import Observations
 from pca_accessor.results.properties import Namespace
@@ -22,7 +22,6 @@ lazy from pca_accessor import plotting
 # Aliases, so that help() neither imports matplotlib nor needs it.
 type Axes = matplotlib.axes.Axes
 type Figure = matplotlib.figure.Figure
-type Components = Hashable | Sequence[Hashable] | None
 type Kind = Literal["bar", "line"] | None
 
 
@@ -41,18 +40,9 @@ class Plots(Namespace):
         return f"{shorten(self._names[j])} ({self._ratio[j]:.1%})" if j >= 0 else ""
 
     def _chosen(self, components: Components, default: int) -> list[int]:
-        """Find components by name, or by their number from 1."""
         if components is None:
             return list(range(min(default, len(self._names))))
-        several = isinstance(components, list | tuple | range | pd.Index)
-        wanted: Any = components if several else [components]
-        numbers = range(1, len(self._names) + 1)
-        return [
-            int(each) - 1
-            if is_count(each) and each in numbers and each not in self._names
-            else self._result._position(each)
-            for each in wanted
-        ]
+        return self._result._positions(components)
 
     def _pair(self, x: Hashable, y: Hashable) -> tuple[int, int]:
         """Return two components. The second is -1 if there is only one."""
@@ -321,7 +311,7 @@ class PCAPlots(ComponentPlots):
             if fit.model.n_obs > fit.model.active.sum() + 1 or not np.isnan(
                 rows.mahalanobis_limit(alpha)
             ):
-                views += ["mahalanobis"] * (not (fit.spectra.unit().values < 0).any())
+                views += ["mahalanobis"] * (not (fit.spectra.correlations().values < 0).any())
             views += ["t2_spe"] * (not views or not fit.discards_nothing)
         check_choice("view", views[0], ("mahalanobis", "t2_spe"))
         whole, panels = draw.canvas.panels(ax, len(views), 2, 0.85, 0.8)

@@ -8,14 +8,14 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from pca_accessor.arrays import Array
+from pca_accessor.arrays import Array, reciprocal
 from pca_accessor.io import describe
 from pca_accessor.io.display import Report, counted, shorten
 from pca_accessor.labels.layout import ROWS, VARIABLES, Layout
 from pca_accessor.labels.matching import locate_label
 from pca_accessor.model import Model
 from pca_accessor.models.windows.fit import RollingFit
-from pca_accessor.results.base import Result
+from pca_accessor.results.base import Components, Result
 from pca_accessor.results.pca import PCAResult
 from pca_accessor.results.plotting_batches import RollingPlots
 from pca_accessor.results.properties import Input, column, like_input, table
@@ -45,7 +45,18 @@ class RollingPCAResult[Data: Input](Result[Data]):
     _panel: pd.Index | None
 
     _kind = "windows"
-    _exported = ("eigenvalues", "explained_variance_ratio", "loadings", "scores", "drift", "n_obs")
+    _exported = (
+        "eigenvalues",
+        "explained_variance_ratio",
+        "loadings",
+        "scores",
+        "drift",
+        "n_obs",
+        "n_variables",
+        "mean",
+        "scale",
+        "standardized_scores",
+    )
 
     __iter__ = None
 
@@ -71,6 +82,34 @@ class RollingPCAResult[Data: Input](Result[Data]):
         """Each row's scores under the model whose window is `lag` rows earlier."""
         return self._scores_to_hand_out()
 
+    @table
+    def standardized_scores(self) -> Any:
+        """The scores over the square roots of their own model's eigenvalues."""
+        inverse = reciprocal(self._model.score_deviations, np.nan)[self._fit.scoring]
+        return self._layout.label(
+            self._scores * inverse, [ROWS, self._names], "standardized_scores"
+        )
+
+    @like_input
+    def mean(self) -> Any:
+        """Each variable's mean in the window at each row. NaN for a series that sits out."""
+        return self._layout.label(
+            self._fit.by_row(self._model.mean), [ROWS, VARIABLES], "mean", units=True
+        )
+
+    @like_input
+    def scale(self) -> Any:
+        """What each variable is divided by in the window at each row: its deviation, or 1."""
+        standardized = self._fit.options.standardize
+        scale = self._fit.by_row(self._model.scale(standardized))
+        return self._layout.label(scale, [ROWS, VARIABLES], "scale", units=standardized)
+
+    @column
+    def n_variables(self) -> Any:
+        """The number of variables that take part in the window at each row."""
+        counts = self._fit.by_row(self._model.active.sum(axis=1), 0)
+        return self._layout.label(counts, [ROWS], "n_variables")
+
     @column
     def drift(self) -> Any:
         """The largest principal angle to the previous window's components, in degrees."""
@@ -86,8 +125,27 @@ class RollingPCAResult[Data: Input](Result[Data]):
         """The plots. Call it for an overview, or one of its methods for a single plot."""
         return RollingPlots(self, self._fit, self._panel)
 
+    def reconstruct(self, components: Components = None) -> Data:
+        """Return each row as the model that scores it gives it, gaps included.
+
+        Parameters
+        ----------
+        components : label, int or list, optional
+            Use only these, by name or by number from 1. The mean is always included.
+
+        Examples
+        --------
+        >>> air = datasets.airquality()
+        >>> result = air.rolling(40, min_periods=20).pca.fit(2, standardize=True)
+        >>> int(air.ozone[-30:].count()), int(result.reconstruct().ozone[-30:].count())
+        (29, 30)
+        """
+        fit = replace(self._fit, scores=self._only(components))
+        rebuilt: Data = self._layout.label_data(fit.reconstruct())
+        return rebuilt
+
     def residuals(self) -> Data:
-        """Return each row less its reconstruction by the model that scores it."""
+        """Return each row less its reconstruction by the model that scores it. Gaps stay NaN."""
         left: Data = self._layout.label_data(self._fit.residuals(), differences=True)
         return left
 
@@ -151,6 +209,8 @@ class RollingPCAResult[Data: Input](Result[Data]):
                 describe.variance_excerpt(summary, f"Variance{at}"),
                 describe.loadings_excerpt(self._layout, loadings, self._names, f"Loadings{at}"),
             ]
+        if fit.filled:
+            facts["Gaps"] = f"{100 * fit.filled:.2g}% of the values filled from earlier rows"
         facts["Scores"] = (
             f"from the window {counted(fit.lag, 'row')} earlier" if fit.lag else "in sample"
         )

@@ -23,6 +23,8 @@ class Centred:
     moments: Moments
     active: Array
     multiplier: Array
+    #: Variances (p) that the rows do not show. Only products by A'A include them.
+    added: Array | None = None
 
     @cached_property
     def variances(self) -> Array:
@@ -34,7 +36,7 @@ class Centred:
         return self.moments.centre
 
     @cached_property
-    def uncentred(self) -> bool:
+    def centres_afterwards(self) -> bool:
         """Whether products can use the rows as they are, and be centred afterwards."""
         offset = np.abs(self._centre * self.multiplier).max()
         small = offset <= 0.1 * SMALL_OFFSET * np.sqrt(self.variances.mean())
@@ -51,7 +53,7 @@ class Centred:
     @cached_property
     def _plain(self) -> bool:
         """Whether, besides, no variable is empty."""
-        return bool(self.uncentred and self.moments.present.all())
+        return bool(self.centres_afterwards and self.moments.present.all())
 
     @cached_property
     def _root_weights(self) -> Array:
@@ -105,7 +107,7 @@ class Centred:
         return products.T
 
     def _column_products(self, factors: Array, block: Block) -> list[Array]:
-        return [factors @ (block.peek() if self.uncentred else self.read(block))]
+        return [factors @ (block.peek() if self.centres_afterwards else self.read(block))]
 
     def square_times(self, axis: int, vectors: Array) -> Array:
         """Multiply row vectors by A'A (axis 0) or by AA' (axis 1), in one pass."""
@@ -115,8 +117,10 @@ class Centred:
             scale = self._root_weights / np.sqrt(self.moments.divisor)
             return self._project_out_mean((image * scale).T).T
         step = partial(self._through_rows, vectors * self.multiplier)
-        image = self.matrix.fold(0, step, iadd)
-        return np.asarray(image * (self.multiplier / self.moments.divisor))
+        image = self.matrix.fold(0, step, iadd) / self.moments.divisor
+        if self.added is not None:
+            image += vectors * self.multiplier * self.added
+        return np.asarray(image * self.multiplier)
 
     def _through_columns(self, factors: Array, block: Block) -> Array:
         values = block.peek() if self._plain else self.read(block)

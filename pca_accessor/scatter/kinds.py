@@ -42,7 +42,10 @@ class Scatter:
         return np.asarray(n_obs, dtype=np.int64) - 1
 
     def in_basis(self, sums: Sums) -> Array:
-        """Return the matrix from sums about the centre in some basis: a finer measurement."""
+        """Return the matrix in a basis, from sums about the centre. It must agree with `moments`.
+
+        `solvers/refine.py` calls this to measure small eigenvalues again.
+        """
         return sums.covariance(self.ddof)
 
     def measure(self, matrix: Matrix) -> Moments:
@@ -50,7 +53,7 @@ class Scatter:
         self._require_room(matrix.shape[1])
         return self.moments(sum_rows(matrix, self.sums))
 
-    def has_rows(self, sums: Sums, moments: Moments, needed: int) -> Array | None:
+    def pairs_have(self, sums: Sums, moments: Moments, needed: int) -> Array | None:
         """Mark the matrices whose every entry has `needed` rows, if that is not `n_obs`."""
         return None
 
@@ -97,7 +100,7 @@ class Pairwise(Scatter):
             recorrelate(matrix, sums, moments)
         return moments
 
-    def has_rows(self, sums: Sums, moments: Moments, needed: int) -> Array:
+    def pairs_have(self, sums: Sums, moments: Moments, needed: int) -> Array:
         """Mark the matrices in which every pair shares `needed` rows."""
         pairs = outer(moments.present, moments.present)
         return np.asarray(((sums.count >= needed) | ~pairs).all(axis=(-1, -2)))

@@ -3,7 +3,7 @@
 `covariance` is (..., p, p), the counts of rows (...), and the others (..., p).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -38,13 +38,22 @@ class Moments(Record):
     n_effective: Array
     #: What the sums of squares were divided by. Not positive with too few rows.
     divisor: Array
-    #: Whether the entries of the covariance come from different rows.
+    #: Whether the covariance is no plain product of rows: pairwise, or with a diagonal added.
     pairwise: Array
 
     @property
     def centre(self) -> Array:
         """The mean, with zeros for the variables that have no values."""
         return np.where(self.present, self.mean, 0.0)
+
+    def plus_diagonal(self, added: Array) -> Moments:
+        """Add variances (..., p) that the rows do not show, so that they cannot be remeasured."""
+        added = np.where(self.present, np.maximum(added, 0.0), 0.0)
+        covariance = self.covariance
+        if covariance is not None:
+            covariance = covariance + added[..., None] * np.eye(added.shape[-1])
+        mixed = self.pairwise | added.any(axis=-1)
+        return replace(self, variance=self.variance + added, covariance=covariance, pairwise=mixed)
 
     @property
     def rounding(self) -> Array:

@@ -15,6 +15,7 @@ from pca_accessor.solvers.covariance import solve_covariance
 from pca_accessor.solvers.eigh import cheap_count
 from pca_accessor.solvers.gram import scan_columns, solve_gram
 from pca_accessor.solvers.krylov import PATIENT, block_size, solve_iteratively
+from pca_accessor.solvers.lagged import solve_lagged
 
 #: Up to this many variables, their covariance matrix is cheap however few the rows.
 _FEW_VARIABLES = 64
@@ -26,6 +27,16 @@ def solve(matrix: Matrix, options: Options, vectors: bool = True) -> Fit:
     """Estimate the scatter and decompose it. Wide data can skip the `vectors`."""
     n, p = matrix.shape
     scatter = options.scatter
+    # Embedded data of few rows: the Gram matrix follows from that of the plain data.
+    if (
+        scatter.is_product
+        and isinstance(matrix, InMemory)
+        and matrix.unlagged
+        and max(n, _FEW_VARIABLES) < p
+        and n <= 4000
+        and (fit := solve_lagged(matrix, matrix.unlagged, options, vectors))
+    ):
+        return fit
     # A few components of a matrix that is large both ways: some passes beat any square matrix.
     if scatter.is_product and (passes := _pass_budget(matrix, options)):
         data, count, _ = _centred(matrix, options, by_columns=bool(matrix.best_axis))
@@ -38,6 +49,29 @@ def solve(matrix: Matrix, options: Options, vectors: bool = True) -> Fit:
         )
     # Otherwise, the p x p covariance matrix.
     return solve_covariance(scatter.measure(matrix), options, lambda: matrix)
+
+
+def solve_with_diagonal(matrix: Matrix, added: Array, options: Options) -> Fit:
+    """Fit a scatter plus a diagonal (p), which rules out the Gram matrix."""
+    p = matrix.shape[1]
+    if p > 1000 and options.count and 8 * block_size(options.count) <= p:
+        data, count, _ = _centred(matrix, options, by_columns=False, added=added)
+        if fit := solve_iteratively(data, count, options, PATIENT):
+            return fit
+    moments = options.scatter.measure(matrix).plus_diagonal(added)
+    return solve_covariance(moments, options, lambda: matrix)
+
+
+def overlaps(sets: RowSets, options: Options, count: int) -> bool:
+    """Tell whether neighbouring windows are wide enough to be worth solving together."""
+    size = min(sets.matrix.shape[1], int(sets.sizes.max(initial=0)))
+    plain = options.scatter.is_product and not options.has_zero_variable_weights
+    return plain and sets.matrix.shape[1] > 40 and size >= 4 * count + 12
+
+
+def overlap_budget(shape: tuple[int, int]) -> float:
+    """Return how many products with a vector cost as much as one window's direct solve."""
+    return 60.0 + 2 * min(shape)
 
 
 def stacks_covariances(sets: RowSets, options: Options) -> bool:
@@ -59,7 +93,11 @@ def stacks_rows(shape: tuple[int, int], n_groups: int) -> bool:
 
 
 def _centred(
-    matrix: Matrix, options: Options, by_columns: bool, with_gram: bool = False
+    matrix: Matrix,
+    options: Options,
+    by_columns: bool,
+    with_gram: bool = False,
+    added: Array | None = None,
 ) -> tuple[Centred, int, Array | None]:
     """Return the centred data, the number of components, and perhaps the rows' products."""
     if by_columns:
@@ -67,9 +105,11 @@ def _centred(
     else:
         used, sums, gram = matrix, sum_rows(matrix, DiagonalSums), None
     moments = options.scatter.moments(sums)
+    if added is not None:
+        moments = moments.plus_diagonal(added)
     screened = Screening.of(moments, options, lambda: matrix)
     count = screened.count(moments, options)
-    return Centred(used, moments, screened.active, screened.multiplier), count, gram
+    return Centred(used, moments, screened.active, screened.multiplier, added), count, gram
 
 
 def _pass_budget(matrix: Matrix, options: Options) -> int:
@@ -84,7 +124,7 @@ def _pass_budget(matrix: Matrix, options: Options) -> int:
         return PATIENT  # The Gram matrix would need these chunks joined.
     if short < 256:
         return 0
-    # In multiplications per value. Reading a chunk costs about as much as 400.
+    # In multiplications per value, with factors fitted to timings. Reading a chunk costs 400.
     direct = short + (2 if options.count <= cheap_count(short) else 7) * short * short / long
     one_pass = (6.5 + 150 * width / long) * width + (0 if isinstance(matrix, InMemory) else 400)
     passes = int(direct / (one_pass + 1e7 / (short * long)))

@@ -99,7 +99,7 @@ def solve_batch(
     if moments.pairwise.any():  # A negative eigenvalue has no direction.
         vectors = np.where(values[:, None, :] < 0, 0.0, vectors)
     model = model_of(moments, active, multiplier, values, vectors)
-    if options.has_weightless:
+    if options.has_zero_variable_weights:
         with_scores = moments.covariance @ model.projection
         model.slopes = with_scores * reciprocal(values)[:, None, :]
     return model

@@ -122,7 +122,11 @@ def solve_gram(
     model, signs = model_from_rows(data, values, left, options)
     fit = Fit(model, data.moments)
     # At a large offset, scores have to share the rounding of the mean with `transform`.
-    if isinstance(data.matrix, InMemory) and data.matrix.weights is None and data.uncentred:
+    if (
+        isinstance(data.matrix, InMemory)
+        and data.matrix.weights is None
+        and data.centres_afterwards
+    ):
         fit.scores = left * (signs * np.sqrt(values[: left.shape[1]] * data.moments.divisor))
     return fit
 
@@ -147,7 +151,7 @@ def model_from_rows(
         tail[:] = times(tail, np.linalg.inv(np.linalg.cholesky(tail.T @ tail)).T)
     model = model_of(data.moments, data.active, data.multiplier, values, vectors)
     signs = np.sign(np.einsum("ij,ij,i->j", with_scores, model.vectors, data.multiplier))
-    if options.has_weightless:
+    if options.has_zero_variable_weights:
         model.slopes = with_scores * (signs * reciprocal(deviations))
     return model, signs
 

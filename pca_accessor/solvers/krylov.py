@@ -103,7 +103,7 @@ def _orthonormal(block: Array, basis: Array) -> Array:
 def solve_iteratively(data: Centred, count: int, options: Options, passes: int) -> Fit | None:
     """Return the exact leading components, or None if a direct route is needed."""
     n, p = data.matrix.shape
-    axis = data.matrix.best_axis
+    axis = data.matrix.best_axis if data.added is None else 0
     size = n if axis else p
     max_basis = min(size // 2, min(max(n * p // 24, 2**18), 2**25) // size, 24 * block_size(count))
     # A direction can be orthogonal to a fixed start, but hardly to one that it has a part in.
@@ -122,7 +122,7 @@ def solve_iteratively(data: Centred, count: int, options: Options, passes: int) 
             return Fit(model_from_rows(data, values, vectors, options)[0], data.moments)
         vectors = np.where(data.variances[:, None] > 0, vectors, 0.0)
         model = model_of(data.moments, data.active, data.multiplier, values, vectors)
-        if options.has_weightless:
+        if options.has_zero_variable_weights:
             raw = Centred(data.matrix, data.moments, data.active, 1.0 * data.active)
             model.slopes = raw.square_times(0, model.projection.T).T / values
         return Fit(model, data.moments)

@@ -41,6 +41,8 @@ def bootstrap(
 ) -> Resamples:
     """Resample the used rows, singly or in circular blocks."""
     matrix, model, options = fit.spectra.source(), fit.model, fit.options
+    if options.embed > 1:  # Lags are those of the rows as they stood, not as they are drawn.
+        matrix, options = fit.spectra.data(), options.for_prepared()
     if not isinstance(matrix, InMemory):
         raise ValueError(
             "The bootstrap cannot run in dask chunks. Use method='normal', or load the "
@@ -53,7 +55,7 @@ def bootstrap(
     n, k = len(rows), model.count
     check_count("n_resamples", n_resamples, 2)
     check_count("block", block := 1 if block is None else block, 1, max(n // 2, 1))
-    if not fit.steps:
+    if not options.fills_gaps:
         # A kept component may change places with the next few.
         spare = min(k + 2, int(model.active.sum()), fit.spectra.max_rank)
         options = replace(options, n_components=spare)

@@ -16,12 +16,14 @@ from pca_accessor.labels.columns import read_column
 from pca_accessor.labels.layout import ROWS, VARIABLES, Axis, Labelled, Layout, Table
 from pca_accessor.labels.matching import (
     find_labels,
+    is_dated,
     listing,
     locate_label,
     positions_of,
     require_labels,
     require_overlap,
 )
+from pca_accessor.labels.times import is_time
 from pca_accessor.matrix.blocks import InMemory, Panel
 from pca_accessor.matrix.values import check_digits
 lazy from pca_accessor.labels.pandas.partitions import match_partitions
@@ -40,6 +42,9 @@ class FrameLayout(Layout):
     #: The input, for looking up a column by name.
     context: Any = None
     attrs: dict[Hashable, Any] = field(default_factory=dict)
+    #: Where the input was a Series, a tuple of its name.
+    series: tuple[Hashable] | None = None
+    given: Layout | None = None
 
     def label(
         self, values: MaybeLazy, axes: Sequence[Axis], name: str, units: bool = False
@@ -56,8 +61,26 @@ class FrameLayout(Layout):
     def label_data(self, values: MaybeLazy, differences: bool = False) -> Labelled:
         """Return a DataFrame with the input's labels and attrs."""
         frame = self.label(values, [ROWS, VARIABLES], "")
+        if self.series:
+            frame = frame.iloc[:, 0]
+            frame.name = self.series[0]
         frame.attrs = deepcopy(self.attrs)
         return frame
+
+    def lagged(self, lags: int) -> Self:
+        """Return the layout whose variables are (column, lag)."""
+        columns = product_index(self.columns, pd.RangeIndex(lags, name="lag"))
+        if self.columns.names == [None]:
+            columns = columns.set_names("variable", level=0)
+        return replace(self, columns=columns, given=self)
+
+    def times(self) -> pd.Index:
+        """Return a level of the index that holds times, else the only time column, else a count."""
+        levels = [self.index.get_level_values(i) for i in range(self.index.nlevels)]
+        columns = [key for key, why in self.left_out.items() if why == "time"]
+        if len(columns) == 1 and is_dated(column := pd.Index(self.row_values(columns[0]))):
+            levels.append(column)
+        return next(filter(is_time, levels), pd.RangeIndex(len(self.index)))
 
     def hand_out(self, kept: Labelled) -> Labelled:
         """Let pandas put off the copy until somebody writes to it."""
@@ -95,10 +118,12 @@ class FrameLayout(Layout):
         """Read the same columns from another frame."""
         if is_dask_frame(new):
             return match_partitions(self, new, needed)
+        if self.series and isinstance(new, pd.Series):
+            new = new.to_frame().set_axis(self.columns, axis=1)
         new = _require_frame(new)
         matrix = read_matching(new, self.columns, needed, "The new data")
         kept = new.copy(deep=False)
-        layout = FrameLayout(new.index.view(), self.columns, {}, kept, kept.attrs)
+        layout = FrameLayout(new.index.view(), self.columns, {}, kept, kept.attrs, self.series)
         return Table(layout, matrix)
 
     def match_scores(self, scores: Any, components: pd.Index) -> Table:
@@ -106,7 +131,7 @@ class FrameLayout(Layout):
         as_data = FrameLayout(self.index, components)
         table = as_data.match(scores, np.ones(len(components), dtype=bool))
         assert isinstance(table.layout, FrameLayout)
-        layout = replace(table.layout, columns=self.columns, attrs=self.attrs)
+        layout = replace(table.layout, columns=self.columns, attrs=self.attrs, series=self.series)
         return Table(layout, table.matrix)
 
     def match_rows(self, other: Any) -> tuple[Table, Array]:

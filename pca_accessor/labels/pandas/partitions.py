@@ -59,6 +59,12 @@ class DaskFrameLayout(FrameLayout):
         index: pd.Index = first.append(others)
         return index
 
+    def times(self) -> pd.Index:
+        """Refuse: the rows of one partition do not know those of the one before."""
+        raise ValueError(
+            "embed= cannot run on a dask DataFrame. Call .compute() first, or use xarray."
+        )
+
     def in_memory(self) -> FrameLayout:
         """Return the layout with its index computed."""
         return FrameLayout(self.row_index, self.columns, self.left_out)

@@ -23,6 +23,7 @@ from pca_accessor.labels.matching import (
     require_overlap,
 )
 from pca_accessor.labels.pandas.frame import no_variables
+from pca_accessor.labels.times import is_time
 from pca_accessor.labels.xarray.cells import nearest_cell, nearest_step
 from pca_accessor.labels.xarray.conventions import decoded, in_units, supporting_roles
 from pca_accessor.labels.xarray.coordinates import (
@@ -63,6 +64,7 @@ class GridLayout(Layout):
     context: xr.Dataset | None = None
     #: The data variables that attrs refer to, such as a grid mapping, held as coordinates.
     companions: xr.Dataset | None = None
+    given: Layout | None = None
 
     @property
     def features(self) -> dict[Hashable, int]:
@@ -109,6 +111,31 @@ class GridLayout(Layout):
             if self.companions is not None:
                 labelled = labelled.assign(self.companions.copy(deep=True).variables)
         return labelled
+
+    def lagged(self, lags: int) -> Self:
+        """Return the layout in which each field has a dimension `lag`."""
+        taken = {*self.samples, *self.coords.variables}
+        dim = "pca_lag" if "lag" in taken else self.dimension_for("lag")
+        fields = [
+            replace(each, dims=(*each.dims, dim), features=each.features | {dim: lags})
+            for each in self.fields
+        ]
+        coords = self.coords.assign_coords({dim: np.arange(lags)})
+        return replace(self, fields=fields, coords=coords, given=self)
+
+    def times(self) -> pd.Index:
+        """Return the sample dimension's dates, or else its own labels."""
+        if len(self.samples) > 1:
+            raise ValueError(f"embed= shifts along one dimension, not {listing(self.samples)}.")
+        along = [
+            each.to_index().rename(name)
+            for name, each in self.coords.variables.items()
+            if each.dims == (*self.samples,)
+        ]
+        own = self.row_index
+        return next(
+            filter(is_dated, [own, *along]), own if is_time(own) else pd.RangeIndex(len(own))
+        )
 
     def dimension_for(self, name: Hashable) -> Hashable:
         """Return `name`, with a prefix if a variable or feature dimension has it."""
@@ -224,19 +251,27 @@ class GridLayout(Layout):
         samples = self.samples
 
         def take(data: xr.Dataset, dim: Hashable) -> xr.Dataset:
+            if whole:
+                return data.isel({first: step[0]}, missing_dims="ignore")
             if len(samples) > 1:
                 bare = {d: np.arange(n) for d, n in samples.items() if d not in data.coords}
                 data = data.assign_coords(bare).stack({dim: list(samples)})
             return data.isel({dim: positions}, missing_dims="ignore")
 
-        dim = "sample" if len(samples) > 1 else next(iter(samples))
+        dim, first = "sample" if len(samples) > 1 else next(iter(samples)), next(iter(samples))
+        rest = {d: size for d, size in samples.items() if d != first}
+        # All the rows of one model or member keep their own dimensions.
+        step = positions // prod(rest.values())
+        whole = bool(rest) and len(positions) == prod(rest.values()) and not np.ptp(step)
         context = self.context
         if context is not None:
             variables = data_variables(context)
             large = [k for k, v in variables.items() if not set(v.dims) <= set(samples)]
             context = take(context.drop_vars(large), dim)
         coords = take(self.coords, dim)
-        return replace(self, samples={dim: len(positions)}, coords=coords, context=context)
+        return replace(
+            self, samples=rest if whole else {dim: len(positions)}, coords=coords, context=context
+        )
 
     def match(self, new: Any, needed: Array) -> Table:
         """Read the same fields, on the same grid, from another object."""

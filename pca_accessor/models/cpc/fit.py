@@ -21,7 +21,7 @@ from pca_accessor.model import Model
 from pca_accessor.models.batch import Batch
 from pca_accessor.models.cpc.likelihood import Covariances
 from pca_accessor.models.cpc.stepwise import Stepwise
-from pca_accessor.models.estimator import estimate_prepared
+from pca_accessor.models.estimator import estimate_prepared, steps_for
 from pca_accessor.models.groups import GroupedFit, within_groups
 from pca_accessor.options import Options
 from pca_accessor.prepare.scaling import check_range, in_safe_units, scaling
@@ -195,6 +195,9 @@ class _Groups:
 def _measured(
     matrix: Matrix, codes: Array, n_groups: int, options: Options, kind: type[Sums]
 ) -> _Groups:
+    if steps_for(options):
+        raise ValueError("Common components take no option that prepares the rows first.")
+
     def measure(data: Matrix) -> _Groups:
         groups = _Groups(groups_of(data, codes, n_groups), options, kind)
         idle = constants(data, groups.moments, groups.active, options)

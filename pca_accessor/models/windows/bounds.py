@@ -1,12 +1,10 @@
 """Which rows, weights and variables each moving window has."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pca_accessor.arrays import Array, as_slice, runs, take_rows
-from pca_accessor.options import Options
+from pca_accessor.arrays import Array
 
 #: Rows whose log weight is this far below the newest cannot change a float64 sum of
 #: values whose sizes lie within a factor of `_USUAL_RANGE`.
@@ -63,6 +61,8 @@ class Windows:
     min_periods: int
     order: Array | None = None
     decay: Decay | None = None
+    #: Whether `min_periods` is only a count window's own length, which the user left unset.
+    must_be_full: bool = False
 
     @property
     def bounds(self) -> tuple[Array, Array]:
@@ -75,76 +75,6 @@ class Windows:
             return self
         starts, stops, series = self.starts[mask], self.stops[mask], self.series[mask]
         return replace(self, starts=starts, stops=stops, series=series)
-
-
-def stretches(
-    seen: Array, present: Array, windows: Windows, needed: int, options: Options
-) -> Iterator[tuple[Array, Array]]:
-    """Yield consecutive windows that use the same variables, with those variables.
-
-    A variable sits out of windows in which it is not `present`. When it starts, or comes
-    back, it waits until a window has `needed` usable rows with it.
-    """
-    (filled,) = (windows.stops > windows.starts).nonzero()
-    if not len(filled):
-        return
-    kept = as_slice(filled)
-    starts, stops, series = (each[kept] for each in (*windows.bounds, windows.series))
-    present, new_series = take_rows(present, kept), series[1:] != series[:-1]
-    if windows.decay is None and seen.all():
-        new_series[:] = False
-    active = np.zeros(seen.shape[1], dtype=bool)
-    for run in runs(new_series | (present[1:] != present[:-1]).any(axis=1)):
-        here, at = present[run.start], run.start
-        active = active & here & (at > 0 and not new_series[at - 1])
-        if not here.any():
-            continue
-        if not active.any():
-            rows = seen[starts[at] : stops[at]] & here
-            active = rows[rows.any(axis=1).argmax()]
-        while at < run.stop:
-            span = slice(at, run.stop)
-            wait, entrants = _next_entrants(
-                seen, starts[span], stops[span], active, here & ~active, needed, options
-            )
-            if wait:
-                yield filled[at : at + wait], active
-            at, active = at + wait, active | entrants
-
-
-def _next_entrants(
-    seen: Array,
-    starts: Array,
-    stops: Array,
-    active: Array,
-    waiting: Array,
-    needed: int,
-    options: Options,
-) -> tuple[int, Array]:
-    """Return how many windows pass before a waiting variable may enter, and which."""
-    entrants = np.zeros_like(waiting)
-    if not waiting.any():
-        return len(starts), entrants
-    rows = seen[starts[0] : stops[-1]]
-    skipped = rows[:, waiting].any(axis=1).argmax()
-    rows = rows[skipped:]
-    starts, stops = (np.maximum(e - starts[0] - skipped, 0) for e in (starts, stops))
-    own = rows[:, waiting]
-    if options.drops_rows:
-        own = own & rows[:, active].all(axis=1, keepdims=True)
-    enough = count_within(own, starts, stops) >= needed
-    if not options.scatter.complete_rows:
-        for i in np.flatnonzero(enough.any(axis=0)):
-            pairs = count_within(rows[:, active] & own[:, [i]], starts, stops)
-            enough[:, i] &= pairs.min(axis=1) >= needed
-    if not enough.any():
-        return len(starts), entrants
-    wait = int(enough.any(axis=1).argmax())
-    ready = np.flatnonzero(waiting)[enough[wait]]
-    # Several enter at once only if they have enough rows with each other too.
-    together = rows[starts[wait] : stops[wait]][:, [*np.flatnonzero(active), *ready]]
-    entrants[ready if together.all(axis=1).sum() >= needed else ready[:1]] = True
-    return wait, entrants
 
 
 def count_within(mask: Array, starts: Array, stops: Array) -> Array:

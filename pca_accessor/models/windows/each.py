@@ -1,23 +1,29 @@
-"""A fit for each moving window, with signs that follow the window before."""
+"""A fit for each moving window: who takes part, filling their gaps, and solving."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import groupby
 
 import numpy as np
 
-from pca_accessor.arrays import Array, as_slice, runs, slices, take_rows
+from pca_accessor.arrays import Array, as_slice
 from pca_accessor.errors import TooLittleDataError, UnusableValueError
-from pca_accessor.matrix.blocks import BLOCK_SIZE, Block, InMemory, Matrix
+from pca_accessor.matrix.blocks import Block, InMemory, Matrix
+from pca_accessor.matrix.memory import require_memory
 from pca_accessor.matrix.threads import for_each
-from pca_accessor.model import Model
+from pca_accessor.matrix.values import zero_gaps
 from pca_accessor.models.batch import Batch
-from pca_accessor.models.batch_fitter import BatchFitter
-from pca_accessor.models.windows.bounds import Windows, count_within, stretches
+from pca_accessor.models.windows.bounds import Windows, count_within
+from pca_accessor.models.windows.filling import Filling
+from pca_accessor.models.windows.fitter import WindowFitter
+from pca_accessor.models.windows.members import stretches, taking_part
 from pca_accessor.models.windows.running_sums import fit_sliding, sliding_batches
 from pca_accessor.options import Options
-from pca_accessor.prepare.scaling import in_safe_units
+from pca_accessor.prepare.scaling import check_range, in_safe_units
+from pca_accessor.scatter.passes import sum_rows
 from pca_accessor.scatter.row_sets import Segments
-from pca_accessor.solvers.directions import agreeing_signs
+from pca_accessor.scatter.sums import DiagonalSums
+from pca_accessor.solvers.choose import overlaps
 
 
 @dataclass
@@ -59,22 +65,22 @@ class WindowData:
         return float(extremes.sum(axis=0).max(initial=0.0))
 
     def present(self) -> Array:
-        """Mark, for each window, the variables that have values in it.
+        """Mark, for each window, the variables that take part.
 
         A constant that will sit out counts as absent, so that its gaps cost no rows.
         """
         starts, stops = self.windows.bounds
-        present = np.ones((len(starts), self.seen.shape[1]), dtype=bool, order="F")
-        for column in np.flatnonzero(~self.seen.all(axis=0)):
+        present = taking_part(self.seen, self.windows, self.options.max_gap)
+        if not (self.options.standardize and self.options.drops_rows):
+            return present
+        for column in np.flatnonzero(~self.seen.all(axis=0) & self.seen.any(axis=0)):
             seen = self.seen[:, column]
             counts = count_within(seen, starts, stops)
-            present[:, column] = counts > 0
-            if self.options.standardize and self.options.drops_rows and seen.any():
-                values = self.matrix.read(columns=slice(column, column + 1))[seen, 0]
-                changes = np.cumsum(np.diff(values, prepend=values[0]) != 0)
-                first = count_within(seen, 0 * starts, starts).clip(max=len(values) - 1)
-                varies = changes[first + counts - 1] > changes[first]
-                present[:, column] &= varies | (counts == stops - starts)
+            values = self.matrix.read(columns=slice(column, column + 1))[seen, 0]
+            changes = np.cumsum(np.diff(values, prepend=values[0]) != 0)
+            first = count_within(seen, 0 * starts, starts).clip(max=len(values) - 1)
+            varies = changes[first + counts - 1] > changes[first]
+            present[:, column] &= varies | (counts == stops - starts)
         return present
 
     def segments(self, members: Array, active: Array) -> tuple[Segments, Array]:
@@ -82,7 +88,9 @@ class WindowData:
         windows, at = self.windows, as_slice(members)
         span = slice(windows.starts[members[0]], windows.stops[members[-1]])
         starts, stops = (edge[at] - span.start for edge in windows.bounds)
-        seen = self.seen[span] if active.all() else self.seen[span][:, active]
+        seen = self.seen[span]
+        if not (active.all() or self.options.fills_gaps):
+            seen = seen[:, active]
         listwise = self.options.drops_rows
         usable = np.asarray(seen.all(axis=1) if listwise else seen.any(axis=1))
         matrix = self.matrix
@@ -98,6 +106,21 @@ class WindowData:
             starts = windows.decay.oldest(log_weights, stops, self._log_range)
         return Segments(matrix.blanked(~active), starts, stops, log_weights=log_weights), counts
 
+    def filled(self, present: Array, count: int) -> Filling | None:
+        """Fill the gaps of the `present` variables, if there are any to fill."""
+        counted, used = np.asarray(self.seen.any(axis=1)), present.any(axis=0)
+        if not self.options.fills_gaps or self.seen[:, used][counted].all():
+            return None
+        n, p = self.matrix.shape
+        require_memory(3.5 * n * p, "Filling the gaps", "Pass missing='listwise' or 'pairwise'.")
+        check_range(
+            self.options.scatter.moments(sum_rows(self.matrix.changed(zero_gaps), DiagonalSums)),
+            lambda: self.matrix,
+        )
+        filling = Filling(np.ascontiguousarray(self.matrix.read()), counted, self.windows, count)
+        filling.run(present)
+        return filling
+
 
 def _log_extremes(block: Block) -> Array:
     """Return, for each column, the largest log of a weighted square and less the smallest."""
@@ -108,78 +131,90 @@ def _log_extremes(block: Block) -> Array:
     return np.stack([each.max(axis=0, where=known, initial=-np.inf) for each in (logs, -logs)])
 
 
-def fit_windows(matrix: Matrix, windows: Windows, options: Options) -> Batch:
-    """Fit every window. One with too few usable rows gets NaN."""
+@dataclass
+class WindowFits:
+    """The windows' models and, if gaps were filled, each row as it was known in its time."""
+
+    batch: Batch
+    timely: Array | None = None
+    #: The share of the values in use that were filled.
+    filled: float = 0.0
+
+    def in_units(self, unit: Array) -> WindowFits:
+        """Return the fits for data that is `unit` times as large."""
+        timely = None if self.timely is None else self.timely * unit
+        return WindowFits(self.batch.in_units(unit), timely, self.filled)
+
+
+def fit_windows(matrix: Matrix, every: Windows, wanted: Array, options: Options) -> WindowFits:
+    """Fit the `wanted` ones of all windows. One with too few usable rows gets NaN."""
     if options.share is not None:
         raise ValueError(
             f"n_components={options.share} would change from window to window. Give a "
             f"count from 1 to {matrix.shape[1]}."
         )
-    return in_safe_units(partial(_fit_windows, windows=windows, options=options), matrix, options)
+    return in_safe_units(partial(_fill_and_fit, every, wanted, options), matrix, options)
 
 
-def _fit_windows(matrix: Matrix, windows: Windows, options: Options) -> Batch:
-    data = WindowData.of(matrix, windows, options)
+def _fill_and_fit(every: Windows, wanted: Array, options: Options, matrix: Matrix) -> WindowFits:
+    data = WindowData.of(matrix, every, options)
     count = options.count_within(max(int(data.seen.any(axis=0).sum()), 1))
-    options = replace(options, n_components=count)
-    needed = max(windows.min_periods, count + 1)
-    batch = Batch.blank(len(windows.starts), matrix.shape[1], count, options)
-    tasks, n_obs = [], batch.models.n_obs.copy()
-    parts = stretches(data.seen, data.present(), windows, needed, options)
-    for members, active in parts:
-        sets, counts = data.segments(members, active)
-        at = as_slice(members)
-        batch.models.n_obs[at] = n_obs[at] = counts
-        (enough,) = (counts >= needed).nonzero()
-        fitter = BatchFitter(sets, options, batch, members)
-        if fitter.one_by_one:
-            tasks += [partial(fitter.fit_singly, enough[[i]]) for i in range(len(enough))]
+    present = data.present()
+    filling = data.filled(present, count)
+    data = replace(data, windows=every.select(wanted), options=replace(options, n_components=count))
+    present = present if wanted.all() else present[wanted]
+    if filling is None:
+        return WindowFits(_fit_windows(data, present, None))
+    data.matrix = InMemory([filling.values], data.matrix.weights)
+    batch = _fit_windows(data, present, InMemory([filling.left_out]))
+    in_use = ~np.isnan(filling.values[data.seen.any(axis=1)])
+    filling.values[filling.hindsight] = np.nan
+    return WindowFits(batch, filling.values, 1 - data.seen.sum() / in_use.sum())
+
+
+def _fit_windows(data: WindowData, present: Array, left_out: InMemory | None) -> Batch:
+    windows, options, count = data.windows, data.options, data.options.count or 1
+    # Filled windows are judged series by series, so a blank row does not count against them.
+    needed = max(0 if options.fills_gaps else windows.min_periods, count + 1)
+    batch = Batch.blank(len(windows.starts), data.matrix.shape[1], count, options)
+    # A window in which no variable takes part still reports its rows.
+    usable = data.seen[:, data.seen.any(axis=0)].all(axis=1) if options.drops_rows else True
+    n_obs = count_within(data.seen.any(axis=1) & usable, *windows.bounds).astype(np.int64)
+    together, apart = [], []
+    for members, active in stretches(data.seen, present, windows, needed, options):
+        sets, n_obs[as_slice(members)] = data.segments(members, active)
+        (enough,) = (n_obs[as_slice(members)] >= needed).nonzero()
+        span = slice(windows.starts[members[0]], windows.stops[members[-1]])
+        own = left_out and left_out.take_rows(span)
+        fitter = WindowFitter(sets, options.for_prepared(), batch, members, active, own)
+        if overlaps(sets, options, count):
+            together += [(fitter, run) for run in fitter.neighbours(enough)]
         else:
-            fit = partial(fit_sliding, fitter, sets, needed)
-            tasks += [partial(fit, each) for each in sliding_batches(sets, enough)]
-    for_each(lambda task: task(), tasks, "Windows")
+            apart.append((fitter, enough))
+    rest = for_each(lambda task: task[0].fit_overlapping(task[1]), together, "Windows")
+    for fitter, tasks in groupby(zip(together, rest, strict=True), lambda pair: pair[0][0]):
+        apart.append((fitter, np.concatenate([members for _, members in tasks])))
+    direct = []
+    for fitter, members in apart:
+        if fitter.one_by_one:
+            direct += [partial(fitter.fit_singly, members[[i]]) for i in range(len(members))]
+        else:
+            fit = partial(fit_sliding, fitter, needed)
+            direct += [partial(fit, each) for each in sliding_batches(fitter.sets, members)]
+    for_each(lambda task: task(), direct, "Windows")
     if not batch.fitted.any():
+        lack = f"The most in any is {n_obs.max(initial=0)}"
+        if not present.any():
+            lack = (
+                f"No series has enough values in any window, with min_periods={windows.min_periods}"
+            )
         raise TooLittleDataError(
-            f"No window can be fitted: each needs {needed} rows that vary and are complete (or "
-            f"shared by every pair), and more than ddof={options.ddof}. The most in any is "
-            f"{n_obs.max(initial=0)}. Lower min_periods or n_components, widen the window, or "
-            "drop the variables with the most gaps."
+            f"No window can be fitted: each needs {max(needed, windows.min_periods)} usable rows "
+            f"that vary, and more than ddof={options.ddof}. {lack}. Lower min_periods or "
+            "n_components, widen the window, or drop the variables with the most gaps."
         )
-    if windows.decay is not None:
-        # The oldest rows weigh nothing in float64 and were skipped, but they count.
-        batch.models.n_obs = n_obs
+    # Under decay, the oldest rows weigh nothing in float64 and were skipped, but they count.
+    batch.models.n_obs = (
+        n_obs if windows.decay else np.where(batch.fitted, batch.models.n_obs, n_obs)
+    )
     return batch
-
-
-def steady_signs(models: Model, series: Array, reported: Array) -> None:
-    """Flip, in place, each component that points against the last reported one."""
-    is_reported = np.zeros(len(series), dtype=bool)
-    is_reported[reported] = True
-    # A component with a negative eigenvalue has no direction to follow.
-    directed = models.values >= 0
-    signs = np.ones_like(models.values)
-    for alike in runs((directed[:, 1:] != directed[:, :-1]).any(axis=0)):
-        (fitted,) = directed[:, alike.start].nonzero()
-        if len(fitted):
-            at = as_slice(fitted)
-            flips = _flips(models.vectors[:, :, alike], fitted, series[at], is_reported[at])
-            signs[at, alike] -= 2 * flips
-    models.vectors *= signs[:, None]
-    if models.slopes is not None:
-        models.slopes *= signs[:, None]
-
-
-def _flips(vectors: Array, fitted: Array, series: Array, leads: Array) -> Array:
-    """Mark the vectors to flip among the `fitted` windows, of which the `leads` are followed."""
-    before = np.arange(-1, len(fitted) - 1)
-    if not leads.all():
-        before = np.maximum.accumulate(np.where(leads[before], before, -1))
-    (first,) = ((before < 0) | (series != series[before])).nonzero()
-    against = np.empty((len(fitted), vectors.shape[2]), dtype=bool, order="F")
-    for span in slices(len(fitted), BLOCK_SIZE // (4 * vectors[0].size)):
-        pair = (take_rows(vectors, as_slice(at)) for at in (fitted[span], fitted[before[span]]))
-        against[span] = agreeing_signs(*pair) < 0
-    against[first] = False
-    turned = np.logical_xor.accumulate(against & leads[:, None])
-    turned ^= turned[first].T.repeat(np.diff(first, append=len(fitted)), axis=1).T
-    return np.asarray(turned ^ (against & ~leads[:, None]))

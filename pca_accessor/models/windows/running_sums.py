@@ -21,11 +21,11 @@ from pca_accessor.arrays import (
     reciprocal,
     take_rows,
 )
-from pca_accessor.models.batch_fitter import BatchFitter
+from pca_accessor.models.windows.fitter import WindowFitter
 from pca_accessor.scatter.kinds import Scatter
 from pca_accessor.scatter.moments import Moments
 from pca_accessor.scatter.row_sets import Segments, similar_batches
-from pca_accessor.scatter.sums import Sums
+from pca_accessor.scatter.sums import DiagonalSums, Sums
 from pca_accessor.solvers.refine import TRUSTED
 
 _BATCH_SIZE, _LONGEST_RUN = 2**17, 2**13
@@ -65,12 +65,19 @@ def _reach(edges: Array, room: Array) -> Array:
     return np.asarray(np.bincount(edges).cumsum().take(edges + room, mode="clip"))
 
 
-def fit_sliding(fitter: BatchFitter, sets: Segments, needed: int, runs: list[Array]) -> None:
+def fit_sliding(fitter: WindowFitter, needed: int, runs: list[Array]) -> None:
     """Fit one batch of runs."""
-    scatter = fitter.options.scatter
+    sets, scatter = fitter.sets, fitter.options.scatter
     windows, sums = _sliding_sums(sets, scatter.sums, *runs)
     moments = scatter.moments(sums)
-    if sets.log_weights is None and (enough := scatter.has_rows(sums, moments, needed)) is not None:
+    if fitter.left_out:
+        moments = moments.plus_diagonal(
+            _sliding_sums(fitter.left_out, DiagonalSums, *runs)[1].centre
+        )
+    if (
+        sets.log_weights is None
+        and (enough := scatter.pairs_have(sums, moments, needed)) is not None
+    ):
         windows, moments = windows[enough], moments[enough]
 
     def remeasure(members: Array, origin: Array, basis: Array) -> Array:

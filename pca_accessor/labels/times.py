@@ -1,0 +1,53 @@
+"""Telling whether rows are labelled by time, and follow each other at even steps."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from pca_accessor.arrays import Array
+from pca_accessor.labels.matching import is_dated
+
+#: Markets close for up to this many weekdays in a row.
+_LONGEST_HOLIDAY = 4
+
+
+def is_time(labels: pd.Index) -> bool:
+    """Tell whether flat labels are dates or durations, or numbers under such a name."""
+    named = labels.dtype.kind in "iuf" and str(labels.name).lower() in ("time", "date", "year")
+    return named or is_dated(labels) or labels.dtype.kind == "m"
+
+
+def require_even_steps(times: pd.Index) -> None:
+    """Raise unless times rise, by steps within 1.5 of the median, weekends and holidays aside."""
+    if len(times) < 2:
+        return
+    if isinstance(times, pd.PeriodIndex):
+        times = times.to_timestamp()
+    elif times.dtype == object and not isinstance(times, xr.CFTimeIndex):
+        times = pd.DatetimeIndex(times)
+    if (backward := ~np.asarray(times[1:] > times[:-1], dtype=bool)).any():
+        at = int(backward.argmax())
+        raise ValueError(
+            f"embed= needs times in order, and {times[at + 1]} follows {times[at]}. Sort the "
+            "rows, and keep one for each time."
+        )
+    steps = np.asarray(times[1:] - times[:-1])
+    steps = pd.to_timedelta(steps).total_seconds().to_numpy() if steps.dtype.kind in "mO" else steps
+    long = steps > 1.5 * np.median(steps)
+    if long.any() and isinstance(times, pd.DatetimeIndex):
+        long &= ~_closed(times)
+    if long.any():
+        at = int(long.argmax())
+        raise ValueError(
+            f"embed= needs even steps in time, and the one from {times[at]} to {times[at + 1]} is "
+            f"{steps[at] / np.median(steps):.3g} times the median. Add the missing rows, as with "
+            "asfreq() or resample(), or fit each stretch on its own."
+        )
+
+
+def _closed(times: pd.DatetimeIndex) -> Array:
+    """Mark the steps of daily data, without weekend rows, that skip only days off."""
+    days = times.tz_localize(None).to_numpy().astype("datetime64[D]")
+    weekdays = np.busday_count(days[:-1], days[1:])
+    is_business = np.is_busday(days).all() and np.median(weekdays) == 1
+    return np.asarray(is_business & (weekdays <= 1 + _LONGEST_HOLIDAY))
