@@ -42,8 +42,8 @@ class Screening(Record):
         check_range(moments, data)
         active, multiplier = scaling(moments.variance, moments.present, options)
         max_rank = options.scatter.max_rank(moments.n_obs)
-        has_pairs = ~moments.pairwise
-        if moments.covariance is not None and not has_pairs.all():
+        has_pairs = np.ones_like(moments.pairwise)
+        if moments.covariance is not None and moments.pairwise.any():
             has_pairs = ~np.isnan(moments.covariance).any(axis=(-1, -2))
         has_rows = (max_rank > 0) & (moments.divisor > 0)
         varies = any_along(multiplier * moments.variance, -1)

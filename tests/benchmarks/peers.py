@@ -69,3 +69,21 @@ def sklearn_on_xarray(k, solver, data):
 def pairwise_eigh(k, data):
     vectors = np.linalg.eigh(data.cov())[1][:, : -k - 1 : -1]
     return (data - data.mean()) @ pd.DataFrame(vectors, data.columns)
+
+
+def arpack_loop(data, window=252):
+    values = data.to_numpy()
+    ends = range(window, len(data) + 1)
+    return [PCA(5, svd_solver="arpack").fit(values[end - window : end]).components_ for end in ends]
+
+
+def pairwise_loop(data, window=252):
+    windows = (data[end - window : end] for end in range(window, len(data) + 1))
+    return [np.linalg.eigh(rows.dropna(axis=1, thresh=189).cov())[1][:, -5:] for rows in windows]
+
+
+def extended_eofs(field):
+    from xeofs.single import ExtendedEOF
+
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        return ExtendedEOF(5, tau=1, embedding=12).fit(field, dim="time").scores()

@@ -133,6 +133,33 @@ def eofs(name, make, required=None, goal=None):
     return Workload(name, make, ours, "xeofs", [peers.xeofs_scores], required, goal)
 
 
+def returns(n, p, turnover=False):
+    """Return eight factors and noise; with `turnover`, gaps and series that start and end."""
+    rng = np.random.default_rng(0)
+    values = (rng.normal(size=(n, 8)) * 0.8 ** np.arange(8)) @ rng.normal(size=(8, p))
+    values += rng.normal(size=(n, p))
+    if turnover:
+        values[rng.random((n, p)) < 0.005] = np.nan
+        for j, edge in enumerate(rng.integers(n, size=p // 5)):
+            values[slice(edge) if j % 2 else slice(edge, None), j] = np.nan
+    return pd.DataFrame(values)
+
+
+def wide_windows(data):
+    result = data.rolling(252).pca.fit(5)
+    return result.eigenvalues, result.loadings, result.scores
+
+
+def small_field():
+    values = np.ascontiguousarray(table(500, 5000)).reshape(500, 50, 100)
+    coords = {
+        "time": pd.date_range("1980", periods=500, freq="MS"),
+        "lat": np.arange(50.0),
+        "lon": np.arange(100.0),
+    }
+    return xr.DataArray(values, coords, name="sst")
+
+
 TALL = partial(table, 1_000_000, 50)
 BOTH = ("auto", "arpack")
 
@@ -199,6 +226,33 @@ WORKLOADS = [
         [peers.rolling_loop],
         25,
         50,
+    ),
+    Workload(
+        "1,500 x 300, window 252, k=5",
+        partial(returns, 1500, 300),
+        wide_windows,
+        "loop of arpack fits",
+        [peers.arpack_loop],
+        2,
+        5,
+    ),
+    Workload(
+        "the same with gaps and turnover",
+        partial(returns, 1500, 300, True),
+        wide_windows,
+        "loop of cov() + eigh",
+        [peers.pairwise_loop],
+        20,
+        40,
+    ),
+    Workload(
+        "500 x 5,000 field, embed=12, k=5",
+        small_field,
+        partial(fit, 5, embed=12),
+        "xeofs",
+        [peers.extended_eofs],
+        8,
+        30,
     ),
     Workload(
         "2,000,000 x 50 in dask chunks, k=5",

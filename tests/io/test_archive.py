@@ -64,7 +64,18 @@ def test_every_kind_of_result_comes_back(kind, tmp_path):
         assert_same(each, result, partial=kind in PARTIAL)
 
 
-@pytest.mark.parametrize("kind", EXAMPLES)
+#: A new fit of these treats its gaps otherwise, so their tables were kept as they were saved.
+AS_SAVED = json.loads((STORED / "tables.json").read_text("utf-8"))
+
+
+@pytest.mark.parametrize("kind", AS_SAVED)
+def test_version_1_windows_keep_their_own_numbers(kind):
+    loaded = pca_accessor.load(STORED / f"{kind}.pca")
+    for name, values in AS_SAVED[kind].items():
+        close(getattr(loaded, name), np.array(values, dtype=float))
+
+
+@pytest.mark.parametrize("kind", [kind for kind in EXAMPLES if kind not in AS_SAVED])
 def test_version_1_files_keep_opening(kind):
     assert_same(
         pca_accessor.load(STORED / f"{kind}.pca"),

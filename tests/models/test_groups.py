@@ -175,3 +175,27 @@ def test_transform_matches_keys_by_name(rng):
     data = table(rng, 40, 3).assign(g=[1, 2] * 20, h=[1, 1, 2, 2] * 10)
     result = data.groupby(["g", "h"]).pca.fit(1)
     close(result.transform(data.groupby(["h", "g"])), result.scores)
+
+
+@pytest.mark.parametrize("on", [None, "day"])
+def test_resample_is_a_grouper(rng, on):
+    days = pd.date_range("2020", periods=90, name="day")
+    data = table(rng, 90, 3).set_axis(days).sample(frac=1, random_state=0)
+    data = data.reset_index() if on else data
+    found, grouped = data.resample("MS", on=on), data.groupby(pd.Grouper(key=on, freq="MS"))
+    pd.testing.assert_frame_equal(found.pca.fit(2).scores, grouped.pca.fit(2).scores)
+    pd.testing.assert_frame_equal(found.pca.hierarchy(), grouped.pca.hierarchy())
+    assert found.pca.fit(2).scores.index.equals(data.index)
+    assert found[["x0", "x1"]].pca.fit().loadings.shape == (6, 2)
+
+
+@pytest.mark.parametrize("order", [("model", "time"), ("time", "model")])
+def test_groups_along_a_dimension(rng, order):
+    data = xr.concat([field(rng) for _ in "abc"], pd.Index([*"cab"], name="model"))
+    grouped = data.transpose(*order, ...).groupby("model")
+    result, want = grouped.pca.fit(2, dim="time"), data.sel(model="a").pca.fit(2)
+    close(result.eigenvalues.sel(model="a"), want.eigenvalues)
+    close(abs(result.scores.sel(model="a")), abs(want.scores))
+    close(abs(result.loadings.sel(model="a")), abs(want.loadings))
+    close(result.transform(grouped).transpose(*result.scores.dims), result.scores)
+    xr.testing.assert_allclose(result["a"].reconstruct(), want.reconstruct())

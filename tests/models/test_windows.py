@@ -32,23 +32,26 @@ def series(rng):
 @pytest.mark.parametrize("standardize", [False, True])
 def test_every_window_equals_a_fit_of_its_slice(series, kind, standardize):
     window = WINDOWS[kind](series)
-    result = window.pca.fit(2, standardize=standardize)
+    result = window.pca.fit(2, standardize=standardize, missing="listwise")
     values, loadings, scores = result.eigenvalues, result.loadings, result.scores
     assert_index_equal(values.index, series.index)
     needed = max(window.window if window.min_periods is None else window.min_periods, 3)
     for label, rows in zip(series.index, window, strict=True):
+        if window.min_periods is None:
+            rows = rows.loc[:, rows.count() >= 0.75 * len(rows)]
         if len(rows.dropna()) < needed:
             assert values.loc[label].isna().all()
             continue
         want = by_svd(rows, 2, standardize)
         close(values.loc[label], want.values)
-        close_up_to_sign(loadings.loc[label], want.vectors)
+        own = loadings.loc[label].dropna()
+        close_up_to_sign(own, want.vectors)
         if series.loc[label].hasnans:
             all_nan(scores.loc[label])
             continue
         scale = rows.dropna().std() if standardize else 1
         centred = (series.loc[label] - rows.dropna().mean()) / scale
-        close(scores.loc[label], centred @ loadings.loc[label])
+        close(scores.loc[label], centred[own.index] @ own)
     last = values.last_valid_index()
     close(result[last].loadings, loadings.loc[last])
     assert result[last].n_obs == result.n_obs[last]
@@ -64,7 +67,7 @@ def test_long_series_of_few_variables(rng, p, kind):
         data["x1"] = data.x0 + 1e-5 * data.x1
     elif kind == "spike":
         data.iloc[100, 0] = 1e12
-    result = data.rolling(40, min_periods=20).pca.fit(p)
+    result = data.rolling(40, min_periods=20).pca.fit(p, missing="listwise")
     loadings = result.loadings.to_numpy().reshape(-1, p, p)
     for end in [140, *rng.integers(140, 6000, 20), 5999]:
         want = by_svd(data.iloc[end - 39 : end + 1])
@@ -104,7 +107,7 @@ def test_ewm_has_pandas_weights(series, settings):
 
 
 @pytest.mark.parametrize("kind", ["count", "time", "expanding", "ewm"])
-@pytest.mark.parametrize("missing", ["listwise", "pairwise"])
+@pytest.mark.parametrize("missing", ["listwise", "pairwise", "impute"])
 def test_later_rows_never_change_earlier_output(rng, series, kind, missing):
     window = WINDOWS.get(kind, lambda d: d.ewm(span=9))
     series.iloc[:30, 2] = np.nan
@@ -140,7 +143,7 @@ def test_a_spike_or_shift_leaves_no_trace(rng, disturb):
 def test_a_late_series_waits_for_enough_rows(rng):
     data = table(rng, 80, 3)
     data.iloc[:30, 2] = data.iloc[35, 2] = np.nan
-    result = data.rolling(10).pca.fit(2)
+    result = data.rolling(10).pca.fit(2, missing="listwise")
     entered = result.loadings.PC1.unstack().x2.notna()
     assert entered.idxmax() == 45
     for end in range(9, 80):
@@ -165,10 +168,9 @@ def test_a_series_that_is_constant_for_a_while(rng):
     assert result.loadings.loc[(30, "x1")].isna().all()
 
 
-@pytest.mark.parametrize("missing", ["pairwise", "impute"])
-def test_other_treatments_of_gaps(series, missing):
+def test_pairwise_gaps(series):
     weights = pd.Series(np.linspace(1, 3, 90), series.index)
-    options = {"missing": missing, "weights": weights, "standardize": True, "ddof": 0}
+    options = {"missing": "pairwise", "weights": weights, "standardize": True, "ddof": 0}
     result = series[:60].rolling(20, min_periods=15).pca.fit(2, **options)
     for end in range(19, 60, 2):
         want = series[end - 19 : end + 1].pca.fit(2, **options)

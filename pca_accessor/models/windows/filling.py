@@ -22,6 +22,8 @@ _SPARE, _MOST_FACTORS = 2, 20
 _MOST_ROWS, _REFRESH = 1000, 10
 #: The first window has no past, so it is filled from itself in this many rounds.
 _FIRST_ROUNDS = 20
+#: From this many rows and series on, each model starts from the loadings of the last.
+_WARM = 120
 
 
 @dataclass
@@ -34,8 +36,8 @@ class Factors:
     noise: float
 
     @classmethod
-    def of(cls, rows: Array, count: int) -> Self:
-        """Fit up to `count` factors to complete rows."""
+    def of(cls, rows: Array, count: int, start: Array | None = None) -> Self:
+        """Fit up to `count` factors to complete rows, from a `start` (p, k) if they are many."""
         n, mean = len(rows), rows.mean(axis=0)
         unit = rows - mean
         scale = np.sqrt(np.einsum("ij,ij->j", unit, unit) / max(n - 1, 1))
@@ -44,11 +46,14 @@ class Factors:
         p = np.count_nonzero(scale)
         if (count := min(count, p - 1, n // 4)) < 1:
             return cls(mean, scale, np.zeros((len(mean), 0)), 1.0)
-        (values,), (vectors,) = leading_eigh(
-            (unit @ unit.T if n < p else unit.T @ unit)[None], count
-        )
-        if n < p:
-            vectors = unit.T @ vectors * np.sqrt(reciprocal(values))
+        if start is None or start.shape[1] != count or min(n, p) < _WARM:
+            start = np.eye(len(mean)) if n >= p else np.linalg.qr(unit.T)[0]
+        else:  # The factors have moved little, and a fill needs no more digits than these.
+            for _ in range(3):
+                start = np.linalg.qr(unit.T @ (unit @ start))[0]
+        scores = unit @ start
+        (values,), (turn,) = leading_eigh((scores.T @ scores)[None], count)
+        vectors = start @ turn
         noise = max((p - values.sum()) / (p - count), 1e-12)
         return cls(mean, scale, vectors * np.sqrt(np.maximum(values - noise, 0.0)), noise)
 
@@ -79,6 +84,7 @@ class Filling:
         self._counted, self._windows = counted, windows
         self._count = min(count + _SPARE, _MOST_FACTORS)
         self._memory = _MOST_ROWS
+        self._last: Array | None = None
         if windows.decay is not None and windows.decay.times is None:
             self._memory = int(np.clip(4 / windows.decay.alpha, 4 * self._count, _MOST_ROWS))
 
@@ -90,6 +96,8 @@ class Filling:
         for run in runs(new_series | (part[1:] != part[:-1]).any(axis=1)):
             first, now = run.start, part[run.start]
             before = before & (first > 0 and not new_series[first - 1])
+            if not before.any():
+                self._last = None
             if now.any():
                 self._join(starts[first], stops[first], now & before, now & ~before)
                 # The rows that the next window adds still belong to this one's variables.
@@ -99,6 +107,12 @@ class Filling:
 
     def _rows(self, start: int, stop: int) -> Array:
         return start + np.flatnonzero(self._counted[start:stop])
+
+    def _factors(self, rows: Array, columns: Array) -> Factors:
+        factors = Factors.of(rows, self._count, None if self._last is None else self._last[columns])
+        self._last = np.zeros((self.values.shape[1], factors.loadings.shape[1]))
+        self._last[columns] = factors.loadings
+        return factors
 
     def _advance(self, run: slice, end: int, active: Array) -> None:
         """Fill the rows that follow a stretch's first window, each from the window before it."""
@@ -112,7 +126,7 @@ class Filling:
                 rows = self._rows(starts[past], stops[past])
             served = pending.searchsorted(pending[0] + max(_REFRESH, len(rows) // 25))
             cells, pending = np.ix_(pending[:served], columns), pending[served:]
-            factors = Factors.of(self.values[rows][:, columns], self._count)
+            factors = self._factors(self.values[rows][:, columns], columns)
             self.values[cells], self.left_out[cells] = factors.fill(self.values[cells])
 
     def _join(self, start: int, stop: int, staying: Array, joining: Array) -> None:
@@ -128,8 +142,9 @@ class Filling:
             return
         # Series that join without gaps are as good as those that stay.
         others = self.values[rows][:, columns]
-        others = others[:, ~np.isnan(others).any(axis=0)]
-        factors = Factors.of(others[-_MOST_ROWS:], self._count)
+        complete = ~np.isnan(others).any(axis=0)
+        others = others[:, complete]
+        factors = self._factors(others[-_MOST_ROWS:], columns[complete])
         unit = (others - factors.mean) * reciprocal(factors.scale)
         scores = unit @ factors.loadings if factors.loadings.size else unit[:, :1]
         for column in np.flatnonzero(joining)[lacking.any(axis=0)]:
@@ -151,6 +166,6 @@ class Filling:
         filled = pd.DataFrame(given).interpolate(limit_direction="both").to_numpy(copy=True)
         gappy, left_out = np.isnan(given).any(axis=1), self.left_out[cells]
         for _ in range(_FIRST_ROUNDS):
-            filled[gappy], more = Factors.of(filled, self._count).fill(given[gappy])
+            filled[gappy], more = self._factors(filled, cells[1].ravel()).fill(given[gappy])
         left_out[gappy] += more
         self.values[cells], self.left_out[cells] = filled, left_out
