@@ -175,7 +175,7 @@ def test_pairwise_gaps(series):
     for end in range(19, 60, 2):
         want = series[end - 19 : end + 1].pca.fit(2, **options)
         close(result.eigenvalues.iloc[end], want.eigenvalues)
-        if missing == "pairwise" and series.iloc[end].hasnans:
+        if series.iloc[end].hasnans:
             all_nan([result.scores.iloc[end], want.scores.iloc[-1]])
         else:
             close(abs(result.scores.iloc[end]), abs(want.scores.iloc[-1]), atol=1e-7)
