@@ -140,8 +140,8 @@ def longitude_advice(name: Any, wanted: Array, given: Array) -> str:
         return ""
     own, other = ("0 to 360", "-180 to 180")[:: 1 if east else -1]
     return (
-        f"The fitted longitudes run from {own}, and these from {other}. Convert them with "
-        f"new.assign_coords({name}={converted})."
+        f"The fitted longitudes run from {own}, and these from {other}. Convert them, in "
+        f"xarray with new.assign_coords({name}={converted})."
     )
 
 

@@ -15,7 +15,7 @@ from pca_accessor.solvers.choose import solve
 
 def steps_for(options: Options) -> list[type[Step]]:
     """Return the preparation steps that the options ask for, in order."""
-    asked = {Imputer: options.fills_gaps, Embedding: options.embed > 1}
+    asked: dict[type[Step], bool] = {Imputer: options.fills_gaps, Embedding: options.embed > 1}
     return [kind for kind, wanted in asked.items() if wanted]
 
 

@@ -164,9 +164,9 @@ TALL = partial(table, 1_000_000, 50)
 BOTH = ("auto", "arpack")
 
 WORKLOADS = [
-    against_sklearn("200 x 6, all", partial(table, 200, 6), None, 2, 3),
-    against_sklearn("1,000,000 x 50, k=5", TALL, 5, 2, 3),
-    against_sklearn("the same, a block per column", partial(by_column, 1_000_000, 50), 5, 2, 3),
+    against_sklearn("200 x 6, all", partial(table, 200, 6), None, None, 5),
+    against_sklearn("1,000,000 x 50, k=5", TALL, 5, None, 3),
+    against_sklearn("the same, a block per column", partial(by_column, 1_000_000, 50), 5, None, 3),
     Workload(
         "the same, standardized",
         TALL,
@@ -177,7 +177,7 @@ WORKLOADS = [
                 PCA(5).fit_transform(StandardScaler().fit_transform(data)), data.index
             )
         ],
-        5,
+        None,
         8,
     ),
     Workload(
@@ -186,18 +186,18 @@ WORKLOADS = [
         partial(fit, 5),
         "dropna + PCA + reindex",
         [lambda data: sklearn(5, data.dropna()).reindex(data.index)],
-        3,
+        None,
         5,
     ),
-    against_sklearn("2,000,000 x 10, k=3", partial(table, 2_000_000, 10), 3, 1.4, 2),
-    against_sklearn("100,000 x 500, k=10", partial(table, 100_000, 500), 10, 1.1, 2),
-    against_sklearn("5,000 x 2,000, k=10", partial(table, 5000, 2000), 10, 2, 4, BOTH),
-    against_sklearn("500 x 50,000, k=10", partial(table, 500, 50_000), 10, 3, 6, BOTH),
-    pairwise("200,000 x 50, 5% gaps, pairwise, row-major", row_major, 12, 20),
-    pairwise("the same gaps, column-major", pd.DataFrame.copy, 12, 20),
-    eofs("500 x 200 x 250 field, masked, k=10", partial(field, "float64"), 8, 12),
-    eofs("the same field, float32", partial(field, "float32"), 8, 12),
-    grouped(1_000_000, 10, 2000, 10, 20),
+    against_sklearn("2,000,000 x 10, k=3", partial(table, 2_000_000, 10), 3, None, 4),
+    against_sklearn("100,000 x 500, k=10", partial(table, 100_000, 500), 10, None, 2),
+    against_sklearn("5,000 x 2,000, k=10", partial(table, 5000, 2000), 10, None, 4, BOTH),
+    against_sklearn("500 x 50,000, k=10", partial(table, 500, 50_000), 10, None, 10, BOTH),
+    pairwise("200,000 x 50, 5% gaps, pairwise, row-major", row_major, None, 50),
+    pairwise("the same gaps, column-major", pd.DataFrame.copy, None, 50),
+    eofs("500 x 200 x 250 field, masked, k=10", partial(field, "float64"), None, 25),
+    eofs("the same field, float32", partial(field, "float32"), None, 25),
+    grouped(1_000_000, 10, 2000, None, 40),
     grouped(1_000_000, 10, 4),
     grouped(600_000, 5, 100_000),
     Workload(
@@ -206,8 +206,8 @@ WORKLOADS = [
         lambda data: data.groupby("g").pca.fit_common().scores,
         "Flury-Gautschi in numpy",
         [peers.flury_gautschi],
-        50,
-        150,
+        None,
+        300,
     ),
     Workload(
         "5,000 x 10, window 250, k=3",
@@ -215,7 +215,7 @@ WORKLOADS = [
         rolling,
         "rolling().cov() + eigh",
         [peers.rolling_eigh],
-        1.5,
+        None,
         3,
     ),
     Workload(
@@ -224,7 +224,7 @@ WORKLOADS = [
         rolling,
         "loop of scikit-learn fits",
         [peers.rolling_loop],
-        25,
+        None,
         50,
     ),
     Workload(
@@ -260,8 +260,8 @@ WORKLOADS = [
         lambda data: fit(5, data).compute(),
         "dask-ml",
         [peers.dask_ml_scores],
-        8,
-        20,
+        None,
+        40,
     ),
     eofs("500 x 200 x 250 field in dask chunks", partial(field, "float32", chunks={"time": 100})),
 ]

@@ -213,7 +213,9 @@ def test_unknown_chunk_sizes_are_named(rng):
 
 
 @pytest.mark.parametrize("way", ["plain", "groups"])
-@pytest.mark.parametrize("kind", [scipy.sparse.csr_array, scipy.sparse.csc_matrix, "masked"])
+@pytest.mark.parametrize(
+    "kind", [scipy.sparse.csr_array, scipy.sparse.csc_matrix, scipy.sparse.coo_matrix, "masked"]
+)
 def test_sparse_and_masked_chunks(field, way, kind):
     values = field.to_numpy().reshape(48, 12).clip(0)
     chunks = da.from_array(values.copy(), (20, 6))

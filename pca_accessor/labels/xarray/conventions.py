@@ -96,9 +96,7 @@ def decoded(variable: Variable, name: Hashable) -> Variable:
     if (quantity := _quantity(variable)) is not None:
         attrs = variable.attrs | {"units": str(quantity.units)}
         variable = xr.Variable(variable.dims, quantity.magnitude, attrs)
-    if variable.chunks and not isinstance(
-        dask.array.utils.meta_from_array(variable.data), np.ndarray
-    ):
+    if variable.chunks:  # dask does not always know that its chunks are sparse.
         dense = variable.data.map_blocks(
             _dense, meta=np.empty((0,) * variable.ndim, variable.dtype)
         )
@@ -107,7 +105,7 @@ def decoded(variable: Variable, name: Hashable) -> Variable:
 
 
 def _dense(chunk: Any) -> Any:
-    return np.asarray(chunk.todense())
+    return np.asarray(chunk.todense()) if hasattr(chunk, "todense") else chunk
 
 
 def _loaded(variable: Variable, name: Hashable) -> Variable:

@@ -43,7 +43,7 @@ class Factors:
         scale = np.sqrt(np.einsum("ij,ij->j", unit, unit) / max(n - 1, 1))
         scale[scale <= 1e-14 * np.abs(mean)] = 0.0
         unit *= reciprocal(scale * np.sqrt(max(n - 1, 1)))
-        p = np.count_nonzero(scale)
+        p = int(np.count_nonzero(scale))
         if (count := min(count, p - 1, n // 4)) < 1:
             return cls(mean, scale, np.zeros((len(mean), 0)), 1.0)
         if start is None or start.shape[1] != count or min(n, p) < _WARM:
