@@ -50,7 +50,7 @@ class FitOptions(TypedDict, total=False):
 
 
 class TableOptions(FitOptions, total=False):
-    """The keywords of `fit` on one table."""
+    """The keywords of `fit`."""
 
     embed: int | None
 
@@ -62,7 +62,7 @@ class CommonOptions(FitOptions, total=False):
     n_common: int | None
 
 
-class WindowOptions(FitOptions, total=False):
+class WindowOptions(TableOptions, total=False):
     """The keywords of `fit` on windows."""
 
     lag: int
@@ -79,15 +79,15 @@ def fit(
 ) -> PCAResult[Any]: ...
 @overload
 def fit(
-    data: FrameGroups, n_components: Count = None, **options: Unpack[FitOptions]
+    data: FrameGroups, n_components: Count = None, **options: Unpack[TableOptions]
 ) -> GroupedPCAResult[pd.DataFrame]: ...
 @overload
 def fit(
-    data: DatasetGroupBy, n_components: Count = None, **options: Unpack[FitOptions]
+    data: DatasetGroupBy, n_components: Count = None, **options: Unpack[TableOptions]
 ) -> GroupedPCAResult[xr.Dataset]: ...
 @overload
 def fit(
-    data: DataArrayGroupBy, n_components: Count = None, **options: Unpack[FitOptions]
+    data: DataArrayGroupBy, n_components: Count = None, **options: Unpack[TableOptions]
 ) -> GroupedPCAResult[xr.DataArray]: ...
 @overload
 def fit(
@@ -171,10 +171,10 @@ def fit(
         raise ValueError(
             "A Series is one variable. Analyse it with its lags, as in fit(2, embed=12)."
         )
-    if embed is not None and (moving or isinstance(data, GROUPS)):
+    if embed is not None and missing == "impute" and not moving:
         raise ValueError(
-            "embed= is for one table: lags would cross the edges of groups and windows. Fit each "
-            "on its own, or first add the lags as columns, with df.shift(range(L))."
+            "missing='impute' would fill each lag of a gap differently, so it cannot go with "
+            "embed=. Fill the gaps first, as with interpolate(), or pass missing='pairwise'."
         )
     if missing is None:
         missing = "impute" if moving else "listwise"

@@ -40,11 +40,6 @@ class Options:
             raise ValueError(f"ddof={self.ddof!r} must be a number, 0 or more.")
         check_count("max_gap", self.max_gap, 0)
         check_count("embed", self.embed, 1)
-        if self.embed > 1 and self.fills_gaps:
-            raise ValueError(
-                "missing='impute' would fill each lag of a gap differently, so it cannot go with "
-                "embed=. Fill the gaps first, as with interpolate(), or pass missing='pairwise'."
-            )
 
     @cached_property
     def scatter(self) -> Scatter:

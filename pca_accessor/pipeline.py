@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -45,6 +45,8 @@ class Request:
         # Read: a matrix that views the user's arrays, and a layout that holds their labels.
         table = inputs.read_table(data, self.weights, self.dim)
         options = self._options_for(table)
+        if options.embed > 1:
+            require_even_steps(table.layout.times())
         # Gaps make each value cost more, so that threads repay on smaller tables.
         with table.computing(busy=not options.drops_rows):
             matrix = table.matrix.compact()
@@ -60,8 +62,9 @@ class Request:
         """Fit each group."""
         table, groups = inputs.read_groups(grouped, self.weights, self.dim)
         options = self._options_for(table, groups.codes)
+        given, table = table.matrix, inputs.embedded(table, groups.codes, options.embed)
         with table.computing(busy=True) as matrix:
-            fit = GroupedFit.of(matrix, groups.codes, len(groups.labels), options)
+            fit = GroupedFit.of(matrix, groups.codes, len(groups.labels), options, given)
         checks.warn_of_groups(table, groups, fit.batch.models, options)
         names = component_names("PC", fit.batch.models.count)
         return GroupedPCAResult(table.layout, names, fit, groups)
@@ -69,10 +72,11 @@ class Request:
     def windows(self, window: Any, lag: int) -> RollingPCAResult[Any]:
         """Fit each window."""
         given = inputs.read_windows(window, self.weights, self.dim)
-        layout = whole = given.table.layout
         options = self._options_for(given.table, given.panel_codes)
-        with given.table.computing(busy=True) as matrix:
-            fit = RollingFit.of(matrix, given.windows, options, given.step, lag)
+        table = inputs.embedded(given.table, given.panel_codes, options.embed)
+        layout = whole = table.layout
+        with table.computing(busy=True) as matrix:
+            fit = RollingFit.of(matrix, given.windows, replace(options, embed=1), given.step, lag)
         checks.warn_of_negative(fit.batch.models, options)
         if given.step > 1:
             layout = whole.take_rows(np.arange(0, matrix.shape[0], given.step))
@@ -96,8 +100,6 @@ class Request:
 
     def _options_for(self, table: Table, codes: Array | None = None) -> Options:
         """Check what was read, and match the options to it. `codes` are the rows' groups."""
-        if self.options.embed > 1:
-            require_even_steps(table.layout.times())
         checks.check_table(table, codes)
         return labelled_options(self.options, table.layout, self.variable_weights)
 

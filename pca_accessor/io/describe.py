@@ -74,7 +74,7 @@ def variable_notes(layout: Layout, model: Model, options: Options) -> list[str]:
             f"{shorten(top)} alone holds {min(share, 0.999):.1%} of the variance, so it dominates "
             "the fit. If the variables' units differ, pass standardize=True."
         )
-    if options.embed == 1 and (advice := layout.pivot_advice()):
+    if layout.lags == 1 and (advice := layout.pivot_advice()):
         notes.append(advice)
     return notes
 

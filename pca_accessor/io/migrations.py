@@ -23,7 +23,7 @@ def from_version_1(tag: str, old: State) -> tuple[str, State]:
         spectra = fit["spectra"]
         state["options"] = spectra["options"]
         state["spectrum"] = spectra["known_analysed"]
-        state["correlation_spectrum"] = spectra["known_correlations"]
+        state["correlation_spectrum"] = spectra["known_unit"]
         if imputer := spectra["imputer"]:
             state["steps"] = [State(imputer, step="impute", filled=fit["imputed"])]
     if kind in ("groups", "common"):

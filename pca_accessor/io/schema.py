@@ -27,7 +27,7 @@ from pca_accessor.models.windows.fit import RollingFit
 from pca_accessor.options import Options
 from pca_accessor.prepare.embedding import Embedding
 from pca_accessor.prepare.gaps import Imputer
-from pca_accessor.prepare.steps import Step, relabelled
+from pca_accessor.prepare.steps import Step
 
 _MODEL = "mean deviation multiplier active values vectors total n_obs n_effective slopes"
 _OPTIONS = (
@@ -56,9 +56,7 @@ def state_of(kind: str, layout: Layout, names: pd.Index, **parts: Any) -> State:
 def parts_of(kind: str, state: State) -> list[Any]:
     """Return what the result's class is built from."""
     options = Options(**_pick(state["options"], _OPTIONS))
-    fit, *others = _KINDS[kind][1](state, options)
-    layout = relabelled(getattr(fit, "steps", ()), _read_layout(state["labels"]))
-    return [layout, state["components"], fit, *others]
+    return [_read_layout(state["labels"]), state["components"], *_KINDS[kind][1](state, options)]
 
 
 def _take(holder: object, names: str) -> State:
@@ -70,17 +68,21 @@ def _pick(state: State, names: str) -> dict[str, Any]:
 
 
 def _write_layout(layout: Layout) -> State:
-    layout = layout.as_given.in_memory()
-    if isinstance(layout, GridLayout):
-        return State(_take(layout, _GRID), fields=[_take(each, _FIELD) for each in layout.fields])
-    return _take(layout, _FRAME)
+    given = layout.as_given.in_memory()
+    if isinstance(given, GridLayout):
+        fields = [_take(each, _FIELD) for each in given.fields]
+        return State(_take(given, _GRID), fields=fields, lags=layout.lags)
+    return State(_take(given, _FRAME), lags=layout.lags)
 
 
 def _read_layout(state: State) -> Layout:
-    if "fields" not in state:
-        return FrameLayout(**_pick(state, _FRAME))
-    fields = [Field(**_pick(each, _FIELD)) for each in state["fields"]]
-    return GridLayout(fields=fields, **_pick(state, _GRID))
+    layout: Layout
+    if "fields" in state:
+        fields = [Field(**_pick(each, _FIELD)) for each in state["fields"]]
+        layout = GridLayout(fields=fields, **_pick(state, _GRID))
+    else:
+        layout = FrameLayout(**_pick(state, _FRAME))
+    return layout.lagged(state["lags"]) if state.get("lags", 1) > 1 else layout
 
 
 def _write_model(model: Model | None) -> State | None:

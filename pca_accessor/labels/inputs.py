@@ -13,10 +13,12 @@ from pca_accessor.labels import hosts
 from pca_accessor.labels.layout import Layout, Table
 from pca_accessor.labels.matching import listing
 from pca_accessor.labels.pandas.frame import FrameLayout, is_dask_frame, read_frame
+from pca_accessor.labels.times import require_even_steps
 from pca_accessor.labels.weights import row_weights
 from pca_accessor.labels.xarray.grid import GridLayout, read_grid, time_dimension
 from pca_accessor.models.windows.bounds import Decay, Windows
-from pca_accessor.scatter.row_sets import group_sizes
+from pca_accessor.prepare.embedding import Embedding
+from pca_accessor.scatter.row_sets import group_sizes, rows_by_code
 lazy from pca_accessor.labels.pandas.partitions import read_partitions
 
 GROUPS = hosts.PANDAS_GROUPS + hosts.XARRAY_GROUPS
@@ -197,3 +199,15 @@ def _xarray_windows(window: Any, weights: Any, dim: Any) -> tuple[Table, Windows
     windows = Windows(*bounds, np.zeros(n, dtype=int), int(window.min_periods))
     windows.must_be_full = window.min_periods == length  # xarray does not keep None.
     return read_table(window.obj, weights, window.dim), windows
+
+
+def embedded(table: Table, codes: Array | None, lags: int) -> Table:
+    """Set each variable's lags beside it, within each group of `codes`, if there are lags."""
+    if lags == 1:
+        return table
+    codes = np.zeros(table.matrix.shape[0], dtype=int) if codes is None else codes
+    times = table.layout.times()
+    for code, rows in rows_by_code(codes, codes.max(initial=0) + 1):
+        if code >= 0:
+            require_even_steps(times[rows])
+    return Table(table.layout.lagged(lags), Embedding(lags).within(table.matrix, codes))

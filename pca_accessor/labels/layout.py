@@ -35,7 +35,9 @@ class Layout(ABC):
 
     #: Why each column or data variable that is not in the matrix was left out.
     left_out: dict[Hashable, str]
+    #: After `lagged`: the input's own layout, and how many lags each of its variables has.
     given: Layout | None
+    lags: int
 
     @abstractmethod
     def label(

@@ -17,6 +17,7 @@ from pca_accessor.models.batch_fitter import BatchFitter
 from pca_accessor.models.estimator import estimate_prepared
 from pca_accessor.models.pca import TableFit
 from pca_accessor.options import Options
+from pca_accessor.prepare.embedding import Embedding
 from pca_accessor.prepare.scaling import in_safe_units, scaling
 from pca_accessor.scatter.row_sets import groups_of
 from pca_accessor.solvers.directions import agreeing_signs, with_conventional_signs
@@ -35,12 +36,16 @@ class GroupedFit:
     weights: MaybeLazy | None = None
 
     @classmethod
-    def of(cls, matrix: Matrix, codes: Array, n_groups: int, options: Options) -> Self:
-        """Fit each group. One that has too little data gets NaN."""
-        fit = partial(_fit_groups, codes=codes, n_groups=n_groups, options=options)
+    def of(
+        cls, matrix: Matrix, codes: Array, n_groups: int, options: Options, given: Matrix
+    ) -> Self:
+        """Fit each group of `matrix`: the `given` rows, with any lags. A small one gets NaN."""
+        fit = partial(
+            _fit_groups, codes=codes, n_groups=n_groups, options=replace(options, embed=1)
+        )
         batch = in_safe_units(fit, matrix, options)
         return cls(
-            batch, options, batch.scores(matrix, codes), Source.holding(matrix), matrix.weights
+            batch, options, batch.scores(matrix, codes), Source.holding(given), given.weights
         )
 
     def flipped(self, signs: Array, codes: Array) -> Self:
@@ -51,7 +56,10 @@ class GroupedFit:
         """Return one group, whose `rows` these are, as a table of its own."""
         weights = None if self.weights is None else self.weights[rows]
         source = replace(self.source, rows=rows, weights=weights)
-        return TableFit.member(self.batch, member, self.options, source, self.scores[rows])
+        batch = self.batch
+        if self.options.embed > 1:
+            batch = replace(batch, steps={member: [Embedding(self.options.embed)]})
+        return TableFit.member(batch, member, self.options, source, self.scores[rows])
 
 
 def within_groups(matrix: Matrix, codes: Array, means: Array) -> Matrix:

@@ -48,6 +48,14 @@ class Embedding(Step):
         result.unlagged = matrix
         return result
 
+    def within(self, matrix: Matrix, codes: Array) -> Matrix:
+        """Return the rows lagged within each group. Its first L - 1 are blank."""
+        order = np.argsort(codes, kind="stable")
+        early = np.arange(len(order)) - codes[order].searchsorted(codes[order]) < self.lags - 1
+        lagged = self.apply(matrix.take_rows(as_slice(order))).changed(partial(_blank, early))
+        assert lagged.weights is not None
+        return lagged.with_weights(lagged.weights * ~early).take_rows(as_slice(np.argsort(order)))
+
     def undo_product(self, scores: MaybeLazy, factors: Array) -> tuple[MaybeLazy, Array]:
         """Average, for each row, what the later rows' scores say about it."""
         later = np.concatenate([shifted(scores, -lag) for lag in range(self.lags)], axis=1)
@@ -72,6 +80,11 @@ def shifted(values: MaybeLazy, lag: int) -> MaybeLazy:
     return np.concatenate(
         [blank, values[: n - len(blank)]] if lag >= 0 else [values[len(blank) :], blank]
     )
+
+
+def _blank(early: Array, values: Array, rows: Rows, columns: slice) -> Array:
+    values[early[rows]] = np.nan
+    return values
 
 
 def _read_lagged(matrix: InMemory, lags: int, rows: Rows, columns: slice) -> Array:

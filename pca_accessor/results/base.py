@@ -76,7 +76,7 @@ class Result[Data: Input](Of[Data], ABC):
         idle = ~self._model.ever_active
         layout = self._layout.as_given
         # With lags, a variable is left out only if all of them are.
-        idle, empty = (mask.reshape(-1, self._lags).all(axis=1) for mask in (idle, empty))
+        idle, empty = (mask.reshape(-1, self._layout.lags).all(axis=1) for mask in (idle, empty))
         reasons = dict.fromkeys(layout.whole_variables(idle), "constant")
         reasons |= dict.fromkeys(layout.whole_variables(empty), "no values")
         reasons |= layout.left_out
@@ -188,10 +188,6 @@ class Result[Data: Input](Of[Data], ABC):
         return replace(self, _layout=flat)
 
     @property
-    def _lags(self) -> int:
-        return 1
-
-    @property
     def _directions(self) -> Array:
         """The loadings whose signs `orient` looks at."""
         return self._model.vectors
@@ -260,12 +256,8 @@ class OneTable[Data: Input](Result[Data]):
     def _scores(self) -> MaybeLazy:
         return self._fit.scores
 
-    @property
-    def _lags(self) -> int:
-        return self._fit.options.embed if self._layout.given else 1
-
     def _match(self, new: Any) -> Table:
         table = self._layout.as_given.match(new, self._fit.needed)
-        if self._lags > 1:
+        if self._layout.lags > 1:
             require_even_steps(table.layout.times())
         return table

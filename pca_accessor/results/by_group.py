@@ -9,12 +9,13 @@ import pandas as pd
 from pca_accessor.arrays import Array, MaybeLazy
 from pca_accessor.io import describe
 from pca_accessor.io.display import counted
-from pca_accessor.labels.inputs import Groups, match_groups
+from pca_accessor.labels.inputs import Groups, embedded, match_groups
 from pca_accessor.labels.layout import ROWS
 from pca_accessor.labels.matching import find_labels, listing
 from pca_accessor.labels.pandas.frame import product_index
 from pca_accessor.model import Model
 from pca_accessor.models.groups import GroupedFit
+from pca_accessor.prepare.embedding import Embedding
 from pca_accessor.results.base import Result
 from pca_accessor.results.properties import Input, column, table
 
@@ -69,7 +70,10 @@ class ByGroup[Data: Input](Result[Data]):
         >>> result.transform(notes.tail().groupby("status")).shape
         (5, 2)
         """
-        table, groups = match_groups(self._layout, new, self._model.ever_active)
+        lags = self._layout.lags
+        needed = Embedding(lags).needed(self._model.ever_active)
+        table, groups = match_groups(self._layout.as_given, new, needed)
+        table = embedded(table, groups.codes, lags)
         groups = groups.observed()
         known = find_labels(groups.labels, self._groups.labels, "The fitted groups")
         unseen = (known < 0) | (self._groups.sizes[known] == 0)

@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -141,12 +141,12 @@ class RollingPCAResult[Data: Input](Result[Data]):
         (29, 30)
         """
         fit = replace(self._fit, scores=self._only(components))
-        rebuilt: Data = self._layout.label_data(fit.reconstruct())
+        rebuilt: Data = self._as_data(fit.reconstruct(), differences=False)
         return rebuilt
 
     def residuals(self) -> Data:
         """Return each row less its reconstruction by the model that scores it. Gaps stay NaN."""
-        left: Data = self._layout.label_data(self._fit.residuals(), differences=True)
+        left: Data = self._as_data(self._fit.residuals(), differences=True)
         return left
 
     def summary(self) -> pd.DataFrame:
@@ -166,7 +166,13 @@ class RollingPCAResult[Data: Input](Result[Data]):
         if member < 0 or not self._fit.batch.fitted[member]:
             raise ValueError(f"The window at {label!r} has too few usable rows. See n_obs.")
         fit, rows = self._fit.window(member)
-        return PCAResult(self._whole.take_rows(rows), self._names[: fit.model.count], fit)
+        # A window of lagged rows is a table of the lagged variables.
+        layout = replace(cast("Any", self._whole.take_rows(rows)), given=None, lags=1)
+        return PCAResult(layout, self._names[: fit.model.count], fit)
+
+    def _as_data(self, values: Array, differences: bool) -> Any:
+        """Label rows like the input: of any lags, only the present one."""
+        return self._layout.as_given.label_data(values[:, :: self._layout.lags], differences)
 
     def _by_row(self, values: Array, name: str) -> Any:
         return self._layout.label(self._fit.by_row(values), [ROWS, self._names], name)

@@ -86,7 +86,7 @@ def test_version_1_files_keep_opening(kind):
 
 
 def test_every_stored_file_is_an_example():
-    assert {path.stem for path in STORED.iterdir()} == set(EXAMPLES)
+    assert {path.stem for path in STORED.glob("*.pca")} == set(EXAMPLES)
 
 
 @pytest.mark.parametrize("kind", [*INDEXES, "arrow", "string"])

@@ -46,7 +46,7 @@ def test_every_window_equals_a_fit_of_its_slice(series, kind, standardize):
         close(values.loc[label], want.values)
         own = loadings.loc[label].dropna()
         close_up_to_sign(own, want.vectors)
-        if series.loc[label].hasnans:
+        if centred[own.index].hasnans:
             all_nan(scores.loc[label])
             continue
         scale = rows.dropna().std() if standardize else 1

@@ -132,9 +132,36 @@ def test_times_must_be_in_order_and_even(rng):
         (lambda d: d.pca.fit(embed=0), "embed=0"),
         (lambda d: d.pca.fit(embed=20), "fewer than two of the 20 rows"),
         (lambda d: d.pca.fit(1, embed=2, missing="impute"), "interpolate"),
-        (lambda d: d.rolling(9).pca.fit(1, embed=2), "one table"),
     ],
 )
 def test_bad_options_name_their_cause(rng, call, message):
     with pytest.raises(ValueError, match=message):
         call(table(rng, 20, 2))
+
+
+@pytest.mark.parametrize("chunked", [False, True])
+def test_lags_stay_within_their_groups(rng, chunked, tmp_path):
+    data = xr.concat([field(rng) for _ in "ab"], pd.Index([*"ab"], name="model"))
+    grouped = (data.chunk(time=12) if chunked else data).groupby("model")
+    result, want = grouped.pca.fit(2, dim="time", embed=3), data.sel(model="b").pca.fit(2, embed=3)
+    close(abs(result.scores.sel(model="b")), abs(want.scores))
+    close(abs(result.loadings.sel(model="b")), abs(want.loadings))
+    close(result["b"].residuals(), want.residuals())
+    result.save(tmp_path / "result")
+    close(pca_accessor.load(tmp_path / "result").transform(grouped), result.scores)
+    with pytest.raises(ValueError, match="in order"):
+        data.pca.fit(2, dim=["model", "time"], embed=3)
+
+
+def test_interleaved_groups_and_their_windows(rng, tmp_path):
+    data = table(rng, 120, 3).assign(firm=np.tile([1, 2], 60))
+    own = data[data.firm == 2].drop(columns="firm")
+    want = lagged(own, 3)
+    close(data.groupby("firm").pca.fit(2, embed=3).eigenvalues.loc[2], by_svd(want, 2).values)
+    result = data.groupby("firm").rolling(20).pca.fit(2, embed=3, lag=1)
+    plain = want.rolling(20).pca.fit(2, lag=1)
+    close(result.eigenvalues.loc[own.index[21:]], plain.eigenvalues[21:])
+    close(result.residuals().loc[own.index[22:]], plain.residuals().xs(0, axis=1, level=1)[22:])
+    close(result[2, 119].residuals(), plain[119].residuals())
+    result.save(tmp_path / "result")
+    close(pca_accessor.load(tmp_path / "result").reconstruct(), result.reconstruct())

@@ -45,6 +45,7 @@ class FrameLayout(Layout):
     #: Where the input was a Series, a tuple of its name.
     series: tuple[Hashable] | None = None
     given: Layout | None = None
+    lags: int = 1
 
     def label(
         self, values: MaybeLazy, axes: Sequence[Axis], name: str, units: bool = False
@@ -72,7 +73,7 @@ class FrameLayout(Layout):
         columns = product_index(self.columns, pd.RangeIndex(lags, name="lag"))
         if self.columns.names == [None]:
             columns = columns.set_names("variable", level=0)
-        return replace(self, columns=columns, given=self)
+        return replace(self, columns=columns, given=self, lags=lags)
 
     def times(self) -> pd.Index:
         """Return a level of the index that holds times, else the only time column, else a count."""
@@ -112,7 +113,8 @@ class FrameLayout(Layout):
         """Return the layout of some rows."""
         index = self.index[as_slice(positions)]  # A slice keeps the frequency.
         context = None if self.context is None else _Rows(self.context, positions)
-        return replace(self, index=index, context=context)
+        given = self.given and self.given.take_rows(positions)
+        return replace(self, index=index, context=context, given=given)
 
     def match(self, new: Any, needed: Array) -> Table:
         """Read the same columns from another frame."""

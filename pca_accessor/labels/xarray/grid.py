@@ -65,6 +65,7 @@ class GridLayout(Layout):
     #: The data variables that attrs refer to, such as a grid mapping, held as coordinates.
     companions: xr.Dataset | None = None
     given: Layout | None = None
+    lags: int = 1
 
     @property
     def features(self) -> dict[Hashable, int]:
@@ -121,21 +122,21 @@ class GridLayout(Layout):
             for each in self.fields
         ]
         coords = self.coords.assign_coords({dim: np.arange(lags)})
-        return replace(self, fields=fields, coords=coords, given=self)
+        return replace(self, fields=fields, coords=coords, given=self, lags=lags)
 
     def times(self) -> pd.Index:
-        """Return the sample dimension's dates, or else its own labels."""
-        if len(self.samples) > 1:
-            raise ValueError(f"embed= shifts along one dimension, not {listing(self.samples)}.")
+        """Return each row's date, or else its step along the last sample dimension."""
+        dim = time_dimension(self.coords)
+        dim = dim if dim in self.samples else [*self.samples][-1]
         along = [
             each.to_index().rename(name)
             for name, each in self.coords.variables.items()
-            if each.dims == (*self.samples,)
+            if each.dims == (dim,)
         ]
-        own = self.row_index
-        return next(
-            filter(is_dated, [own, *along]), own if is_time(own) else pd.RangeIndex(len(own))
-        )
+        steps = pd.RangeIndex(self.samples[dim])
+        own = self._index({dim: len(steps)})
+        times = next(filter(is_dated, [own, *along]), own if is_time(own) else steps)
+        return times[xr.Variable(dim, np.asarray(steps)).set_dims(self.samples).to_numpy().ravel()]
 
     def dimension_for(self, name: Hashable) -> Hashable:
         """Return `name`, with a prefix if a variable or feature dimension has it."""
@@ -268,9 +269,13 @@ class GridLayout(Layout):
             variables = data_variables(context)
             large = [k for k, v in variables.items() if not set(v.dims) <= set(samples)]
             context = take(context.drop_vars(large), dim)
-        coords = take(self.coords, dim)
+        coords, given = take(self.coords, dim), self.given and self.given.take_rows(positions)
         return replace(
-            self, samples=rest if whole else {dim: len(positions)}, coords=coords, context=context
+            self,
+            samples=rest if whole else {dim: len(positions)},
+            coords=coords,
+            context=context,
+            given=given,
         )
 
     def match(self, new: Any, needed: Array) -> Table:
