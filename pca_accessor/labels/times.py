@@ -17,10 +17,24 @@ def is_time(labels: pd.Index) -> bool:
     return named or is_dated(labels) or labels.dtype.kind == "m"
 
 
-def require_even_steps(times: pd.Index) -> None:
-    """Raise unless times rise, by steps within 1.5 of the median, weekends and holidays aside."""
+def require_steps_like(fitted: pd.Index, times: pd.Index) -> None:
+    """Raise unless new times are even, and as far apart as the `fitted` ones."""
+    step = require_even_steps(times)
+    if (
+        is_dated(fitted)
+        and is_dated(times)
+        and abs(np.log(ratio := step / require_even_steps(fitted))) > np.log(1.5)
+    ):
+        raise ValueError(
+            f"The new rows' steps in time are {ratio:.3g} times the fitted ones, so their lags "
+            "would mean something else. Resample them to the fitted step."
+        )
+
+
+def require_even_steps(times: pd.Index) -> float:
+    """Return the median step, if times rise by at most 1.5 of it, weekends and holidays aside."""
     if len(times) < 2:
-        return
+        return np.nan
     if isinstance(times, pd.PeriodIndex):
         times = times.to_timestamp()
     elif times.dtype == object and not isinstance(times, xr.CFTimeIndex):
@@ -43,6 +57,7 @@ def require_even_steps(times: pd.Index) -> None:
             f"{steps[at] / np.median(steps):.3g} times the median. Add the missing rows, as with "
             "asfreq() or resample(), or fit each stretch on its own."
         )
+    return float(np.median(steps))
 
 
 def _closed(times: pd.DatetimeIndex) -> Array:

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from pca_accessor.arrays import Array, MaybeLazy, Rows, as_slice
-from pca_accessor.matrix.blocks import Computed, InMemory, Matrix
+from pca_accessor.matrix.blocks import Block, Computed, InMemory, Matrix
 from pca_accessor.matrix.wrap import matrix_of
 from pca_accessor.options import Options
 from pca_accessor.prepare.steps import Solve, Step
@@ -40,7 +40,7 @@ class Embedding(Step):
             1.0 if matrix.weights is None else matrix.weights
         )
         if not isinstance(matrix, InMemory):
-            values = matrix.map_rows(lambda block: block.read(), p)
+            values = matrix.map_rows(Block.read, p)
             lagged = np.stack([shifted(values, lag) for lag in range(self.lags)], axis=2)
             return matrix_of(lagged.rechunk({2: -1}).reshape(n, -1)).with_weights(weights)  # type: ignore[attr-defined]
         panel = Computed((n, p * self.lags), partial(_read_lagged, matrix, self.lags))

@@ -19,7 +19,7 @@ from pca_accessor.io.schema import state_of
 from pca_accessor.labels.layout import ROWS, VARIABLES, Labelled, Layout, Table
 from pca_accessor.labels.matching import listing, locate_label
 from pca_accessor.labels.pandas.frame import FrameLayout
-from pca_accessor.labels.times import require_even_steps
+from pca_accessor.labels.times import require_steps_like
 from pca_accessor.model import Model
 from pca_accessor.models.pca import TableFit
 from pca_accessor.results.properties import Input, Of, Reasons
@@ -257,7 +257,9 @@ class OneTable[Data: Input](Result[Data]):
         return self._fit.scores
 
     def _match(self, new: Any) -> Table:
-        table = self._layout.as_given.match(new, self._fit.needed)
+        return self._in_step(self._layout.as_given.match(new, self._fit.needed))
+
+    def _in_step(self, table: Table) -> Table:
         if self._layout.lags > 1:
-            require_even_steps(table.layout.times())
+            require_steps_like(self._layout.times(), table.layout.times())
         return table

@@ -160,7 +160,7 @@ class PCAResult[Data: Input](OneTable[Data]):
         >>> float(result.inverse_transform(0 * result.scores).loc[1, "diagonal"].round(1))
         140.5
         """
-        return self._rebuild(self._layout.as_given.match_scores(scores, self._names))
+        return self._rebuild(self._in_step(self._layout.as_given.match_scores(scores, self._names)))
 
     def reconstruct(self, components: Components = None) -> Data:
         """Return the fitted data as the kept components give it, imputed gaps included.

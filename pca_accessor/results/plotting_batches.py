@@ -11,9 +11,9 @@ from pca_accessor.arrays import Array
 from pca_accessor.io.display import shorten
 from pca_accessor.labels.matching import locate_label
 from pca_accessor.models.windows.fit import RollingFit
-from pca_accessor.results.base import Result
+from pca_accessor.results.base import Components, Result
 from pca_accessor.results.by_group import ByGroup
-from pca_accessor.results.plotting import Axes, Components, Figure, Kind, Plots
+from pca_accessor.results.plotting import Axes, Figure, Kind, Plots
 
 _MOST_LINES = 12
 

@@ -322,7 +322,7 @@ def test_the_other_longitude_convention_is_named_with_its_remedy(field, name, sw
     result = fitted.pca.fit(2)
     with pytest.raises(ValueError, match="-180 to 180") as caught:
         result.transform(new)
-    remedy = str(caught.value).partition("Convert them with ")[2].removesuffix(".")
+    remedy = str(caught.value).partition("in xarray with ")[2].removesuffix(".")
     close(result.transform(eval(remedy, {"new": new})), result.scores)
     with pytest.raises(ValueError, match="-180 to 180"):
         fitted.pca.fit(variable_weights=xr.ones_like(new[name]))

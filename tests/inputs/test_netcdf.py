@@ -44,7 +44,7 @@ def spectrum(values):
 
 def assert_fits_as(way, data, values, **options):
     prepare, steps = WAYS[way]
-    result = prepare(data).pca.fit(2, **options)
+    result = prepare(data).pca.fit(2, missing="listwise", **options)
     close(np.ravel(result.eigenvalues)[-2:], spectrum(np.asarray(values)[steps]))
     return result
 

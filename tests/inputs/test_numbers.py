@@ -112,7 +112,7 @@ def test_one_gap_costs_moving_windows_one_row(gappy, kind, standardize):
         "xarray": as_array(gappy).rolling(time=60, min_periods=30),
         "panel": gappy.assign(g="a").groupby("g").rolling(60, min_periods=30),
     }[kind]
-    result = window.pca.fit(2, standardize=standardize)
+    result = window.pca.fit(2, standardize=standardize, missing="listwise")
     scores = np.asarray(result.scores)
     loadings = result.loadings.transpose(..., "component") if kind == "xarray" else result.loadings
     loadings = np.asarray(loadings).reshape(120, -1, 2)
@@ -204,8 +204,9 @@ def test_pairwise_correlations_far_from_the_mean(rng, route, offset):
 
 @each("route", ["frame", "dask frame", "frame, groups", "frame, rolling"])
 def test_weighted_pairwise_correlations_far_from_the_mean(rng, route):
-    frame, weights = with_far_rows(rng, 1e7).iloc[::-1, ::-1], rng.uniform(0.5, 2, 400)
-    frame = frame.reset_index(drop=True)
+    frame, weights = with_far_rows(rng, 1e7).iloc[:, ::-1], rng.uniform(0.5, 2, 400)
+    if "rolling" not in route:  # In a window, series that have ended sit out.
+        frame = frame[::-1].reset_index(drop=True)
     found = spectrum(route, frame, None, weights, missing="pairwise", standardize=True)
     close(found, largest(pairwise_matrix(frame, True, weights=weights)), rtol=0, atol=1e-8)
 

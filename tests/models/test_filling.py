@@ -250,3 +250,28 @@ def test_bad_input_names_its_cause(rng):
         data.rolling(9).pca.fit(1, max_gap=-1)
     with pytest.raises(TypeError, match="max_gap= is for windows"):
         data.pca.fit(1, max_gap=2)
+
+
+def test_a_halted_series_with_gaps_sits_out_as_constant(rng):
+    data = returns(rng, 300, 6)
+    data.iloc[60:200, 0] = 0.0
+    data.iloc[66:200:20, 0] = np.nan
+    found, want = (d.rolling(30).pca.fit(2, standardize=True) for d in (data, data.iloc[:, 1:]))
+    close(found.eigenvalues[90:200], want.eigenvalues[90:200])
+
+
+def test_a_series_returns_to_ewm_at_its_new_level(rng):
+    full = returns(rng, 600, 6)
+    full.iloc[300:, 0] += 20
+    absent = full.copy()
+    absent.iloc[100:500, 0] = np.nan
+    found, want = (d.ewm(span=30).pca.fit(2).eigenvalues.PC1[500:] for d in (absent, full))
+    close(found, want, rtol=0.25)
+
+
+@pytest.mark.parametrize("missing", [None, "listwise"])
+def test_all_components_are_those_of_each_windows_own_series(rng, missing):
+    data = returns(rng, 120, 12)
+    data.iloc[:90, 4:] = np.nan
+    found, want = (d.rolling(10).pca.fit(missing=missing) for d in (data, data[:80]))
+    close(found.eigenvalues.iloc[:80, :4], want.eigenvalues)

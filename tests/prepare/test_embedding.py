@@ -1,5 +1,7 @@
 """Lags: singular spectrum analysis, extended EOFs and dynamic PCA."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -70,7 +72,7 @@ def test_fields(rng, chunks, cells, tmp_path):
     close(result.scores, want.scores, atol=1e-8)
     assert result.loadings.dims == ("component", "lat", "lon", "lag")
     close(flat(result.loadings)[:, 3:].T, want.vectors)
-    rebuilt = result.reconstruct()
+    rebuilt = pickle.loads(pickle.dumps(result)).reconstruct()
     xr.testing.assert_identical(rebuilt.notnull().compute(), data.notnull())
     close(result.residuals() + rebuilt, data)
     result.save(tmp_path / "result")
@@ -121,8 +123,13 @@ def test_times_must_be_in_order_and_even(rng):
     ):
         with pytest.raises(ValueError, match=message):
             rows.pca.fit(2, embed=5)
+    result = data.pca.fit(2, embed=5)
     with pytest.raises(ValueError, match="in order"):
-        data.pca.fit(2, embed=5).transform(data[::-1])
+        result.transform(data[::-1])
+    with pytest.raises(ValueError, match="in order"):
+        result.inverse_transform(result.scores[::-1])
+    with pytest.raises(ValueError, match="7 times the fitted"):
+        result.transform(data[::5])
 
 
 @pytest.mark.parametrize(

@@ -79,8 +79,8 @@ class FrameLayout(Layout):
         """Return a level of the index that holds times, else the only time column, else a count."""
         levels = [self.index.get_level_values(i) for i in range(self.index.nlevels)]
         columns = [key for key, why in self.left_out.items() if why == "time"]
-        if len(columns) == 1 and is_dated(column := pd.Index(self.row_values(columns[0]))):
-            levels.append(column)
+        if len(columns) == 1 and self.context is not None:
+            levels += filter(is_dated, [pd.Index(self.row_values(columns[0]))])
         return next(filter(is_time, levels), pd.RangeIndex(len(self.index)))
 
     def hand_out(self, kept: Labelled) -> Labelled:

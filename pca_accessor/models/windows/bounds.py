@@ -39,6 +39,11 @@ class Decay:
         log_weights = np.concatenate([[0.0], growth.cumsum()])
         return np.asarray(log_weights[np.maximum(usable.cumsum() - 1, 0)])
 
+    def weights(self, rows: Array) -> Array:
+        """Return the weights that some rows have beside the last of them, whatever lies between."""
+        times = rows if self.times is None else self.times[rows]
+        return np.asarray((1 - self.alpha) ** (times[-1] - times))
+
     @staticmethod
     def oldest(log_weights: Array, stops: Array, log_range: float) -> Array:
         """Return the first row that still matters to each window.

@@ -67,11 +67,12 @@ class WindowData:
     def present(self) -> Array:
         """Mark, for each window, the variables that take part.
 
-        A constant that will sit out counts as absent, so that its gaps cost no rows.
+        A constant that will sit out counts as absent, so that its gaps cost no rows and get no
+        variance from filling.
         """
         starts, stops = self.windows.bounds
         present = taking_part(self.seen, self.windows, self.options.max_gap)
-        if not (self.options.standardize and self.options.drops_rows):
+        if not (self.options.standardize and self.options.scatter.complete_rows):
             return present
         for column in np.flatnonzero(~self.seen.all(axis=0) & self.seen.any(axis=0)):
             seen = self.seen[:, column]
@@ -161,21 +162,22 @@ def _fill_and_fit(every: Windows, wanted: Array, options: Options, matrix: Matri
     count = options.count_within(max(int(data.seen.any(axis=0).sum()), 1))
     present = data.present()
     filling = data.filled(present, count)
-    data = replace(data, windows=every.select(wanted), options=replace(options, n_components=count))
+    data = replace(data, windows=every.select(wanted), options=options)
     present = present if wanted.all() else present[wanted]
     if filling is None:
-        return WindowFits(_fit_windows(data, present, None))
+        return WindowFits(_fit_windows(data, present, count, None))
     data.matrix = InMemory([filling.values], data.matrix.weights)
-    batch = _fit_windows(data, present, InMemory([filling.left_out]))
+    batch = _fit_windows(data, present, count, InMemory([filling.left_out]))
     in_use = ~np.isnan(filling.values[data.seen.any(axis=1)])
     filling.values[filling.hindsight] = np.nan
     return WindowFits(batch, filling.values, 1 - data.seen.sum() / in_use.sum())
 
 
-def _fit_windows(data: WindowData, present: Array, left_out: InMemory | None) -> Batch:
-    windows, options, count = data.windows, data.options, data.options.count or 1
+def _fit_windows(data: WindowData, present: Array, count: int, left_out: InMemory | None) -> Batch:
+    windows, options = data.windows, data.options
     # Filled windows are judged series by series, so a blank row does not count against them.
-    needed = max(0 if options.fills_gaps else windows.min_periods, count + 1)
+    fewest = 0 if options.fills_gaps else windows.min_periods
+    needed = max(fewest, (options.count or 1) + 1)
     batch = Batch.blank(len(windows.starts), data.matrix.shape[1], count, options)
     # A window in which no variable takes part still reports its rows.
     usable = data.seen[:, data.seen.any(axis=0)].all(axis=1) if options.drops_rows else True
@@ -183,10 +185,15 @@ def _fit_windows(data: WindowData, present: Array, left_out: InMemory | None) ->
     together, apart = [], []
     for members, active in stretches(data.seen, present, windows, needed, options):
         sets, n_obs[as_slice(members)] = data.segments(members, active)
+        # "All components" are those of the window's own variables, not of any that come later.
+        wanted = options.count or int(active.sum())
+        needed = max(fewest, wanted + 1)
         (enough,) = (n_obs[as_slice(members)] >= needed).nonzero()
         span = slice(windows.starts[members[0]], windows.stops[members[-1]])
         own = left_out and left_out.take_rows(span)
-        fitter = WindowFitter(sets, options.for_prepared(), batch, members, active, own)
+        fitter = WindowFitter(
+            sets, options.for_prepared(n_components=wanted), batch, members, active, own
+        )
         if overlaps(sets, options, count):
             together += [(fitter, run) for run in fitter.neighbours(enough)]
         else:
@@ -199,11 +206,13 @@ def _fit_windows(data: WindowData, present: Array, left_out: InMemory | None) ->
         if fitter.one_by_one:
             direct += [partial(fitter.fit_singly, members[[i]]) for i in range(len(members))]
         else:
-            fit = partial(fit_sliding, fitter, needed)
+            fit = partial(fit_sliding, fitter, max(fewest, (fitter.options.count or 1) + 1))
             direct += [partial(fit, each) for each in sliding_batches(fitter.sets, members)]
     for_each(lambda task: task(), direct, "Windows")
     if not batch.fitted.any():
         lack = f"The most in any is {n_obs.max(initial=0)}"
+        if not options.scatter.complete_rows:
+            lack = "Every pair of series must share that many"
         if not present.any():
             lack = (
                 f"No series has enough values in any window, with min_periods={windows.min_periods}"

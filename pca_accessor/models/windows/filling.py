@@ -157,6 +157,8 @@ class Filling:
         level = values[real].mean()
         guess = level + design @ np.linalg.lstsq(design[real], values[real] - level)[0]
         variance = np.square(values - guess)[real].sum() / max(real.sum() - design.shape[1], 1)
+        if decay := self._windows.decay:  # The level may have moved since rows of no weight.
+            guess += np.average((values - guess)[real], weights=decay.weights(rows[real]))
         lacking = np.isnan(values)
         self.values[rows[lacking], column] = guess[lacking]
         self.left_out[rows[lacking], column] = variance
