@@ -92,7 +92,8 @@ def may_identify(name: Hashable, dtype: Any) -> bool:
 def _named_as_identifier(label: Hashable) -> bool:
     if isinstance(label, tuple) and len(parts := [part for part in label if part != ""]) == 1:
         label = parts[0]
-    return isinstance(label, str) and bool(_IDENTIFIER.fullmatch(label.strip()))
+    name = label.strip() if isinstance(label, str) else ""
+    return name[-1:] in "dDrReE" and bool(_IDENTIFIER.fullmatch(name))
 
 
 def _varies(values: Array) -> bool:

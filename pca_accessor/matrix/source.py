@@ -26,7 +26,7 @@ class Probe:
 
     direction: Array
     centre: Array
-    sums: dict[_Place, float] = field(default_factory=dict)
+    sums: dict[_Place, tuple[float, int]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, matrix: InMemory, centre: Array) -> Self:
@@ -35,20 +35,36 @@ class Probe:
         unit = np.nan_to_num(np.sort(steps, axis=0)[4]) + 1e-4 * np.abs(centre)
         return cls(_arbitrary(len(unit)) * reciprocal(unit, 1.0), centre)
 
-    def total(self, place: _Place, along: Array) -> float:
-        """Add up the projections of a block's rows, with arbitrary weights."""
+    def mark(self, matrix: InMemory, place: _Place, along: Array) -> tuple[float, int] | None:
+        """Return a weighted sum of a block's projections, and a hash of its rows with gaps.
+
+        Returns None if those are many, or if a spike would hide the other rows' edits.
+        """
         columns = slice(*place[2:])
-        return float(
-            (along - self.direction[columns] @ self.centre[columns]) @ _arbitrary(len(along))
+        along = along - self.direction[columns] @ self.centre[columns]
+        (gappy,) = np.isnan(along).nonzero()
+        along[gappy] = 0.0
+        if 8 * len(gappy) > len(along) or not np.ptp(along) < 1e3 * len(self.centre):
+            return None
+        rows = matrix.read(place[0] + gappy, columns) if len(gappy) else gappy
+        return float(along @ _arbitrary(len(along))), xxh3_64_intdigest(
+            rows.tobytes() + gappy.tobytes()
         )
 
     def recognises(self, matrix: InMemory, place: _Place) -> bool:
-        """Tell whether a block gives its sum still, though BLAS may add in another order."""
+        """Tell whether a block has its mark still, though BLAS may add in another order."""
         values = matrix.read(slice(*place[:2]), slice(*place[2:]))
         size = np.abs(self.centre) @ self.direction + 4 * len(self.centre)
         slack = 3e-8 + 16 * EPSILON * size * values.size**0.5
-        now = self.total(place, values @ self.direction[slice(*place[2:])])
-        return math.isclose(now, self.sums[place], rel_tol=1e-11, abs_tol=slack)
+        now, (total, hashed) = (
+            self.mark(matrix, place, values @ self.direction[slice(*place[2:])]),
+            self.sums[place],
+        )
+        return (
+            now is not None
+            and now[1] == hashed
+            and math.isclose(now[0], total, rel_tol=1e-11, abs_tol=slack)
+        )
 
 
 @dataclass
@@ -72,11 +88,15 @@ class Source:
         return source
 
     def note(self, block: Block, along: Array | None = None) -> None:
-        """Remember a block: by its projections `along` the probe, if none is a gap or spike."""
+        """Remember a block: by its projections `along` the probe if they will do, else by hash."""
         rows, columns = block.own_rows, block.own_columns
         place = rows.start, rows.stop, columns.start, columns.stop
-        if self.probe and along is not None and np.ptp(along) < 1e3 * len(self.probe.centre):
-            self.probe.sums[place] = self.probe.total(place, along)
+        if (
+            self.probe
+            and along is not None
+            and (mark := self.probe.mark(block.matrix, place, along))
+        ):
+            self.probe.sums[place] = mark
         else:
             self.hashes[place] = self._hash(place)
 

@@ -19,3 +19,15 @@ def test_edits_are_told_from_rounding_at_any_offset(rng, shape, mean, grouped):
         values[1, 2] += 0.01
         with pytest.raises(ValueError, match="changed in place"):
             result.residuals()
+
+
+@pytest.mark.parametrize("case", ["spike", "beside a gap", "gap filled", "gap made"])
+def test_edits_of_long_tables_show_beside_spikes_and_gaps(rng, case):
+    values = rng.normal(size=(120_000, 6))
+    values[7, 2] = 1e12 if case == "spike" else np.nan
+    result = pd.DataFrame(values, copy=False).pca.fit(2, standardize=True)
+    result.residuals()
+    row, column = {"beside a gap": (7, 3), "gap filled": (7, 2)}.get(case, (10, 2))
+    values[row, column] = np.nan if case == "gap made" else 0.0
+    with pytest.raises(ValueError, match="changed in place"):
+        result.residuals()

@@ -110,7 +110,7 @@ class WindowData:
     def filled(self, present: Array, count: int) -> Filling | None:
         """Fill the gaps of the `present` variables, if there are any to fill."""
         counted, used = np.asarray(self.seen.any(axis=1)), present.any(axis=0)
-        if not self.options.fills_gaps or self.seen[:, used][counted].all():
+        if not self.options.fills_gaps or (self.seen[:, used] == counted[:, None]).all():
             return None
         n, p = self.matrix.shape
         require_memory(3.5 * n * p, "Filling the gaps", "Pass missing='listwise' or 'pairwise'.")
