@@ -135,7 +135,7 @@ class GridLayout(Layout):
         ]
         steps = pd.RangeIndex(self.samples[dim])
         own = self._index({dim: len(steps)})
-        times = next(filter(is_dated, [own, *along]), own if is_time(own) else steps)
+        times: pd.Index = next(filter(is_dated, [own, *along]), own if is_time(own) else steps)
         return times[
             xr.Variable((dim,), np.asarray(steps)).set_dims(self.samples).to_numpy().ravel()
         ]
