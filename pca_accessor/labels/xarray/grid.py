@@ -136,9 +136,10 @@ class GridLayout(Layout):
         steps = pd.RangeIndex(self.samples[dim])
         own = self._index({dim: len(steps)})
         times: pd.Index = next(filter(is_dated, [own, *along]), own if is_time(own) else steps)
-        return times[
+        places: Array = (
             xr.Variable((dim,), np.asarray(steps)).set_dims(self.samples).to_numpy().ravel()
-        ]
+        )
+        return times.take(places)
 
     def dimension_for(self, name: Hashable) -> Hashable:
         """Return `name`, with a prefix if a variable or feature dimension has it."""
