@@ -22,6 +22,7 @@ from pca_accessor.results.grouped import GroupedPCAResult
 from pca_accessor.results.pca import PCAResult
 from pca_accessor.results.rolling import RollingPCAResult
 from pca_accessor.results.rotated import RotatedPCAResult
+from pca_accessor.stats.serial import Method
 
 if TYPE_CHECKING:
     from xarray.core.groupby import DatasetGroupBy
@@ -47,6 +48,7 @@ class FitOptions(TypedDict, total=False):
     weights: RowWeights
     variable_weights: VariableWeights
     dim: Dims
+    robust: bool
 
 
 class TableOptions(FitOptions, total=False):
@@ -111,6 +113,7 @@ def fit(
     weights: RowWeights = None,
     variable_weights: VariableWeights = None,
     dim: Dims = None,
+    robust: bool = False,
     embed: int | None = None,
     lag: int = 0,
     max_gap: int = 5,
@@ -143,6 +146,9 @@ def fit(
         "balance" gives each data variable the same total variance. A list multiplies several.
     dim : str or list of str, optional
         For xarray, the sample dimensions. The default is the only dimension, else "time".
+    robust : bool
+        Give outlying rows the weight zero. They are still scored, and the result's `inliers`
+        marks the others.
     embed : int, optional
         Each variable enters with this many values, its own and the earlier ones: singular
         spectrum analysis of a Series, extended EOFs of a field, dynamic PCA of a table.
@@ -185,6 +191,7 @@ def fit(
         ddof,
         max_gap=max_gap,
         embed=1 if embed is None else embed,
+        robust=robust,
     )
     request = Request(options, weights, variable_weights, dim)
     if moving:
@@ -219,6 +226,7 @@ def fit_common(
     weights: RowWeights = None,
     variable_weights: VariableWeights = None,
     dim: Dims = None,
+    robust: bool = False,
 ) -> Any:
     """Fit components that all groups share. ``grouped.pca.fit_common(...)`` is the same call.
 
@@ -232,7 +240,7 @@ def fit_common(
         a time, is cheap for a few of many variables, and accepts singular groups.
     n_common : int, optional
         Fit the partial model, in which only this many components are common.
-    standardize, missing, ddof, weights, variable_weights, dim
+    standardize, missing, ddof, weights, variable_weights, dim, robust
         As in `fit`. Standardizing uses the pooled within-group deviations, and gaps can
         only be "listwise".
 
@@ -251,7 +259,7 @@ def fit_common(
     check_choice("method", method, ("ml", "stepwise"))
     if method == "stepwise" and n_common is not None:
         raise ValueError("n_common needs method='ml'. For stepwise, pass n_components.")
-    options = Options(n_components, standardize, _listwise(missing), ddof)
+    options = Options(n_components, standardize, _listwise(missing), ddof, robust=robust)
     request = Request(options, weights, variable_weights, dim)
     return request.common(grouped, method == "stepwise", n_common)
 
@@ -265,6 +273,9 @@ def hierarchy(
     weights: RowWeights = None,
     variable_weights: VariableWeights = None,
     dim: Dims = None,
+    robust: bool = False,
+    method: Method = "sandwich",
+    serial: bool | None = None,
 ) -> pd.DataFrame:
     """Compare models of how alike the groups' covariance matrices are.
 
@@ -273,15 +284,22 @@ def hierarchy(
     Parameters
     ----------
     grouped : groupby of a DataFrame, Dataset or DataArray
-    standardize, missing, ddof, weights, variable_weights, dim
+    standardize, missing, ddof, weights, variable_weights, dim, robust
         As in `fit_common`. The tests do not depend on `ddof`.
+    method : {"sandwich", "normal"}
+        "sandwich" assumes neither normal nor independent rows. "normal" gives the textbook's
+        p-values and criteria. The statistics are the textbook's either way.
+    serial : bool, optional
+        Whether rows depend on their neighbours. By default, rows that are labelled by time
+        are tested for it, and others count as independent.
 
     Returns
     -------
     DataFrame
         A row for each model, from `equal` to `unrelated`. `statistic`, `df` and `pvalue`
         test it against `unrelated`, and the ``step_`` columns against the next row. The
-        lowest `aic` or `bic` picks a model.
+        lowest `aic` or `bic` picks a model. `scale` is what tails and dependence inflate
+        `statistic` by.
 
     Examples
     --------
@@ -289,8 +307,8 @@ def hierarchy(
     >>> pca_accessor.hierarchy(notes).aic.idxmin()
     'CPC(3)'
     """
-    options = Options(None, standardize, _listwise(missing), ddof)
-    return Request(options, weights, variable_weights, dim).hierarchy(grouped)
+    options = Options(None, standardize, _listwise(missing), ddof, robust=robust)
+    return Request(options, weights, variable_weights, dim).hierarchy(grouped, method, serial)
 
 
 def load(path: FilePath) -> Any:

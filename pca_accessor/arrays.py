@@ -1,6 +1,7 @@
 """Array aliases and helpers that every layer uses."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -87,6 +88,12 @@ def scattered(length: int, count: int) -> Array:
     """Spread `count` positions over ``range(length)``, in step with no period in the data."""
     golden = (5**0.5 - 1) / 2
     return (np.arange(1, count + 1) * golden % 1 * length).astype(np.intp)
+
+
+@lru_cache(maxsize=16)
+def arbitrary(length: int) -> Array:
+    """Return fixed numbers from 1 to 2, with no pattern that data could follow."""
+    return np.asarray(1 + np.sqrt(np.arange(2.0, length + 2) * np.pi) * 997 % 1)
 
 
 def as_slice(positions: Array) -> Rows:

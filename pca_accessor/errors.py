@@ -71,6 +71,10 @@ class CountError(ValueError):
     """More components were asked for than the data has."""
 
 
+class NotFittedSoError(ValueError, AttributeError):
+    """A member was asked of a result that was fitted without the option that it needs."""
+
+
 class TooLargeError(MemoryError, ValueError):
     """The work was refused because it cannot fit in memory."""
 

@@ -29,13 +29,22 @@ class Options:
     max_gap: int = 5
     #: How many values of each variable enter: its own and the earlier ones.
     embed: int = 1
+    #: Without it, the means in models and moments are zero, and variances are mean squares.
+    center: bool = True
+    #: Whether outlying rows get the weight zero.
+    robust: bool = False
+    #: Whether the row weights count identical rows.
+    frequencies: bool = False
+    #: Whether the result knows nothing of its rows, and so has only the textbook's inference.
+    textbook: bool = False
     #: Whether data with fewer than `n_components` components gives those that it has.
     at_most: bool = False
 
     def __post_init__(self) -> None:
         check_choice("missing", self.missing, ("listwise", "pairwise", "impute"))
-        if self.standardize not in (True, False):
-            raise TypeError(f"standardize={self.standardize!r} must be True or False.")
+        for name in ("standardize", "center", "robust"):
+            if (value := getattr(self, name)) not in (True, False):
+                raise TypeError(f"{name}={value!r} must be True or False.")
         if not is_number(self.ddof) or not self.ddof >= 0:
             raise ValueError(f"ddof={self.ddof!r} must be a number, 0 or more.")
         check_count("max_gap", self.max_gap, 0)
@@ -79,6 +88,11 @@ class Options:
     def rescales(self) -> bool:
         """Whether the analysed variables differ in scale from the data's."""
         return self.standardize or not (self.variable_weights is self.balance is None)
+
+    @property
+    def estimates_scale(self) -> bool:
+        """Whether the variables are divided by something that the data gives."""
+        return self.standardize or self.balance is not None
 
     def for_prepared(self, **changes: Any) -> Self:
         """Return changed options for rows that have been through their preparation steps."""

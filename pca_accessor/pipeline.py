@@ -16,9 +16,10 @@ from pca_accessor.labels.layout import Table
 from pca_accessor.labels.matching import listing
 from pca_accessor.labels.times import require_even_steps
 from pca_accessor.labels.weights import labelled_options
-from pca_accessor.models.cpc.fit import fit_common, group_covariances
+from pca_accessor.models.cpc.fit import compare_groups, fit_common
 from pca_accessor.models.estimator import estimate
 from pca_accessor.models.groups import GroupedFit
+from pca_accessor.models.inliers import without_outliers, without_outliers_by_group
 from pca_accessor.models.pca import TableFit
 from pca_accessor.models.windows.fit import RollingFit
 from pca_accessor.options import Options
@@ -27,7 +28,9 @@ from pca_accessor.results.base import component_names
 from pca_accessor.results.cpc import CommonPCAResult
 from pca_accessor.results.grouped import GroupedPCAResult
 from pca_accessor.results.pca import PCAResult
+from pca_accessor.results.properties import assuming
 from pca_accessor.results.rolling import RollingPCAResult
+from pca_accessor.stats.common_evidence import CommonEvidence
 from pca_accessor.stats.hierarchy import hierarchy_table
 
 
@@ -50,6 +53,8 @@ class Request:
         # Gaps make each value cost more, so that threads repay on smaller tables.
         with table.computing(busy=not options.drops_rows):
             matrix = table.matrix.compact()
+            if options.robust:
+                matrix = without_outliers(matrix, options)
             # Prepare the rows, estimate their scatter and solve; then score them.
             steps, solved = estimate(matrix, options)
             fit = TableFit.of(matrix, options, steps, solved)
@@ -64,6 +69,11 @@ class Request:
         options = self._options_for(table, groups.codes)
         given, table = table.matrix, inputs.embedded(table, groups.codes, options.embed)
         with table.computing(busy=True) as matrix:
+            if options.robust:
+                matrix = without_outliers_by_group(
+                    matrix, groups.codes, len(groups.labels), options, False
+                )
+                given = given.with_weights(matrix.weights)
             fit = GroupedFit.of(matrix, groups.codes, len(groups.labels), options, given)
         checks.warn_of_groups(table, groups, fit.batch.models, options)
         names = component_names("PC", fit.batch.models.count)
@@ -71,6 +81,11 @@ class Request:
 
     def windows(self, window: Any, lag: int) -> RollingPCAResult[Any]:
         """Fit each window."""
+        if self.options.robust:
+            raise ValueError(
+                "robust=True would judge each row by later ones, so windows cannot take it. "
+                "Clip wild values first, or fit each period with groupby or resample."
+            )
         given = inputs.read_windows(window, self.weights, self.dim)
         options = self._options_for(given.table, given.panel_codes)
         table = inputs.embedded(given.table, given.panel_codes, options.embed)
@@ -92,11 +107,16 @@ class Request:
         names = component_names("CPC", fit.batch.models.count)
         return CommonPCAResult(table.layout, names, fit, groups)
 
-    def hierarchy(self, grouped: Any) -> pd.DataFrame:
+    def hierarchy(self, grouped: Any, method: str, serial: bool | None) -> pd.DataFrame:
         """Compare the models of Flury's hierarchy."""
         with self._comparing(grouped) as (table, groups, options):
-            count = len(groups.labels)
-            return hierarchy_table(group_covariances(table.matrix, groups.codes, count, options))
+            matrix, count = table.matrix, len(groups.labels)
+            matrices, full, fit = compare_groups(matrix, groups.codes, count, options)
+            evidence = CommonEvidence({}, table.layout.time_steps, matrix.shape, fit, groups.codes)
+            assumed = evidence.assumed(method, serial)
+            factors = assumed and evidence.factors(assumed.serial)
+            said = evidence.said(assumed, factors[0] if factors else 0.0)
+            return assuming(hierarchy_table(matrices, full, factors), said)
 
     def _options_for(self, table: Table, codes: Array | None = None) -> Options:
         """Check what was read, and match the options to it. `codes` are the rows' groups."""
@@ -116,7 +136,11 @@ class Request:
             )
         options = self._options_for(table, groups.codes)
         try:
-            with table.computing(busy=True):
+            with table.computing(busy=True) as matrix:
+                if options.robust:
+                    count = len(groups.labels)
+                    matrix = without_outliers_by_group(matrix, groups.codes, count, options, True)
+                    table = Table(table.layout, matrix)
                 yield table, groups, options
         except GroupError as error:
             named = f"the group {listing(groups.labels[error.groups])}"

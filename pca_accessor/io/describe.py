@@ -32,6 +32,7 @@ def rows_fact(n_obs: int, n_rows: float, options: Options, why: str = "gaps") ->
     """Say how many rows were used, and why not the others."""
     fact = f"{n_obs:,} used"
     if n_rows > n_obs:  # False for the NaN length of a dask DataFrame.
+        why = "outlying values, " * options.robust + why
         why = why if options.drops_rows else why.replace("gaps", "no values")
         fact = f"{n_obs:,} of {n_rows:,} used; {n_rows - n_obs:,} with {why} left out"
     return fact + {"pairwise": "; gaps pairwise", "impute": "; gaps imputed"}.get(

@@ -36,6 +36,7 @@ def from_version_1(tag: str, old: State) -> tuple[str, State]:
         state |= fit["windows"] | {"all_labels": old["whole"]}
     if batch := state.get("batch"):
         state |= {"models": batch["models"], "steps": _imputers(**batch)}
+    state["options"] = State(state["options"], textbook=True)
     return kind, state
 
 

@@ -5,6 +5,7 @@ named is not saved. A member that a file lacks has its default, so a new one nee
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -31,12 +32,13 @@ from pca_accessor.prepare.steps import Step
 
 _MODEL = "mean deviation multiplier active values vectors total n_obs n_effective slopes"
 _OPTIONS = (
-    "n_components standardize missing ddof variable_weights balance field_starts max_gap embed"
+    "n_components standardize missing ddof variable_weights balance field_starts max_gap embed "
+    "center robust frequencies textbook"
 )
 _FRAME = "index columns left_out attrs series"
 _GRID = "samples coords attrs is_array left_out companions"
 _FIELD = "name dims features attrs"
-_COMMON = "score_covariances bases variances n_common statistic"
+_COMMON = "score_covariances bases variances n_common statistic measured"
 _WINDOWS = "starts stops series min_periods order must_be_full"
 _DECAY = "alpha adjust ignore_na times"
 _STEPS: dict[str, tuple[type[Step], str]] = {
@@ -131,19 +133,41 @@ def _write_table(fit: TableFit) -> State:
         spectrum=_write_model(fit.spectra.known_analysed),
         correlation_spectrum=_write_model(fit.spectra.known_correlations),
         spe_moments=fit.spe_moments,
+        measured=fit.spectra.measured,
+        all_inlying=fit.all_inlying,
+        inlying=fit.known_inlying and _write_inlying(fit.known_inlying),
     )
 
 
-def _read_table(state: State, options: Options) -> list[Any]:
+def _write_inlying(fit: TableFit) -> State:
+    unit = fit.spectra.known_correlations
+    return State(
+        _write_scored(replace(fit, weights=None)),
+        correlation_spectrum=_write_model(
+            unit and replace(unit, vectors=unit.vectors[:, :0], slopes=None)
+        ),
+        spe_moments=fit.spe_moments,
+    )
+
+
+def _read_scored(state: State, options: Options) -> TableFit:
     model = _read_model(state["model"])
     spectra = Spectra(model, options, Source(), _read_steps(state.get("steps", [])))
     spectra.known_analysed = _read_model(state.get("spectrum"))
     spectra.known_correlations = _read_model(state.get("correlation_spectrum"))
-    return [
-        TableFit(
-            model, state["scores"], spectra, state.get("weights"), state.get("spe_moments", {})
-        )
-    ]
+    spectra.measured = dict(state.get("measured", {}))
+    moments = state.get("spe_moments", {})
+    return TableFit(model, state["scores"], spectra, state.get("weights"), moments)
+
+
+def _read_table(state: State, options: Options) -> list[Any]:
+    fit = _read_scored(state, options)
+    fit.all_inlying = state.get("all_inlying", False)
+    if inlying := state.get("inlying"):
+        fit.known_inlying = _read_scored(inlying, replace(options, robust=True))
+    if fit.scores_hold_rows:
+        fit.spectra.stand_in = fit.rows_from_scores()
+    return [fit]
 
 
 def _write_rotated(fit: TableFit, method: str, rotation: Any) -> State:
@@ -151,7 +175,7 @@ def _write_rotated(fit: TableFit, method: str, rotation: Any) -> State:
 
 
 def _read_rotated(state: State, options: Options) -> list[Any]:
-    return [*_read_table(state, options), state["method"], state["rotation"]]
+    return [_read_scored(state, options), state["method"], state["rotation"]]
 
 
 def _write_batch(batch: Batch) -> State:

@@ -13,6 +13,7 @@ import pandas as pd
 from pca_accessor.arrays import Array, MaybeLazy
 from pca_accessor.errors import CountError, DataError, UnusableValueError
 from pca_accessor.labels.matching import MOST_NAMED, listing
+from pca_accessor.labels.times import time_steps
 from pca_accessor.matrix.blocks import Matrix
 from pca_accessor.matrix.threads import threads_for
 from pca_accessor.matrix.values import first_unusable
@@ -71,6 +72,10 @@ class Layout(ABC):
     @abstractmethod
     def times(self) -> pd.Index:
         """Return the labels that tell whether rows are evenly spaced and in order."""
+
+    def time_steps(self) -> Array | None:
+        """Return the rank of each row's time, if the rows are labelled by time."""
+        return time_steps(self.times())
 
     def in_memory(self) -> Layout:
         """Return the layout with its row labels computed, if they were lazy."""

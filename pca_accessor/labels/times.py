@@ -9,12 +9,24 @@ from pca_accessor.labels.matching import is_dated
 
 #: Markets close for up to this many weekdays in a row.
 _LONGEST_HOLIDAY = 4
+_FEWEST_TIMES = 16
 
 
 def is_time(labels: pd.Index) -> bool:
     """Tell whether flat labels are dates or durations, or numbers under such a name."""
     named = labels.dtype.kind in "iuf" and str(labels.name).lower() in ("time", "date", "year")
     return named or is_dated(labels) or labels.dtype.kind == "m"
+
+
+def time_steps(times: pd.Index) -> Array | None:
+    """Return the rank of each row's time, or None if rows are not labelled by time."""
+    if not is_time(times):
+        return None
+    if times.is_monotonic_increasing and times.is_unique:
+        return np.arange(len(times))
+    steps, distinct = pd.factorize(times, sort=True, use_na_sentinel=False)
+    # A few dates, such as the waves of a survey, are groups and not a series.
+    return steps if len(distinct) >= min(_FEWEST_TIMES, len(times)) else None
 
 
 def require_steps_like(fitted: pd.Index, times: pd.Index) -> None:

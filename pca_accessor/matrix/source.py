@@ -7,13 +7,12 @@ the pass that gives the scores also projects the rows on one arbitrary direction
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from pca_accessor.arrays import EPSILON, Array, MaybeLazy, reciprocal, scattered
+from pca_accessor.arrays import EPSILON, Array, MaybeLazy, arbitrary, reciprocal, scattered
 from pca_accessor.matrix.blocks import Block, InMemory, Matrix
 from pca_accessor.matrix.threads import for_each
 
@@ -33,7 +32,7 @@ class Probe:
         """Scale the direction so that edits show and rounding does not, whatever the spikes."""
         steps = np.abs(np.diff(matrix.read(scattered(matrix.shape[0], 10)), axis=0))
         unit = np.nan_to_num(np.sort(steps, axis=0)[4]) + 1e-4 * np.abs(centre)
-        return cls(_arbitrary(len(unit)) * reciprocal(unit, 1.0), centre)
+        return cls(arbitrary(len(unit)) * reciprocal(unit, 1.0), centre)
 
     def mark(self, matrix: InMemory, place: _Place, along: Array) -> tuple[float, int] | None:
         """Return a weighted sum of a block's projections, and a hash of its rows with gaps.
@@ -47,7 +46,7 @@ class Probe:
         if 8 * len(gappy) > len(along) or not np.ptp(along) < 1e3 * len(self.centre):
             return None
         rows = matrix.read(place[0] + gappy, columns) if len(gappy) else gappy
-        return float(along @ _arbitrary(len(along))), xxh3_64_intdigest(
+        return float(along @ arbitrary(len(along))), xxh3_64_intdigest(
             rows.tobytes() + gappy.tobytes()
         )
 
@@ -74,7 +73,7 @@ class Source:
     matrix: Matrix | None = None
     #: The hash of each block, by its first and last row and column.
     hashes: dict[_Place, int] = field(default_factory=dict)
-    #: Set where only some rows of the matrix were fitted, with their weights.
+    #: Set where only some rows of the matrix were fitted, or under other weights.
     rows: Array | None = None
     weights: MaybeLazy | None = None
     probe: Probe | None = None
@@ -129,9 +128,8 @@ class Source:
                 "This needs the fitted data, which has been changed in place since the "
                 "fit. Fit again, or fit a copy of data that you mean to edit."
             )
-        if self.rows is None:
-            return matrix
-        return matrix.take_rows(self.rows).with_weights(self.weights)
+        matrix = matrix if self.rows is None else matrix.take_rows(self.rows)
+        return matrix if self.rows is self.weights is None else matrix.with_weights(self.weights)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Pickling may rearrange the values in memory, so intact data is hashed anew.
@@ -144,11 +142,6 @@ class Source:
             self.weights,
             self.probe,
         )
-
-
-@lru_cache(maxsize=16)
-def _arbitrary(length: int) -> Array:
-    return np.asarray(1 + np.sqrt(np.arange(2.0, length + 2) * np.pi) * 997 % 1)
 
 
 def _runs(values: Array) -> Iterable[Array]:

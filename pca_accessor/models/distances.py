@@ -6,11 +6,13 @@ T2 is Hotelling's distance along the components, and SPE the squared distance fr
 
 import numpy as np
 
-from pca_accessor.arrays import Array, keep_only, reciprocal, times
+from pca_accessor.arrays import Array, reciprocal, times
 from pca_accessor.matrix.blocks import Block
 from pca_accessor.matrix.values import refuse_unusable
 from pca_accessor.model import Model
 from pca_accessor.models.scores import Projector, explained
+from pca_accessor.options import Options
+from pca_accessor.prepare.screening import rounding_in_field
 
 
 def _analysed(model: Model, block: Block) -> Array:
@@ -41,11 +43,41 @@ def t2_and_spe(model: Model, block: Block) -> Array:
     return np.column_stack([t2, _row_squares(values)])
 
 
-def t2_spe_and_weight(model: Model, block: Block) -> Array:
-    """Return `t2_and_spe`, and each row's weight."""
-    distances = t2_and_spe(model, block)
-    weights = np.ones(len(distances)) if block.weights is None else block.weights
-    return np.column_stack([distances, weights])
+def monitored(model: Model, block: Block, slack: Array | None) -> Array:
+    """Return `t2_and_spe`, and each row's weight. Moving a constant makes the SPE infinite."""
+    found = t2_and_spe(model, block)
+    if slack is not None:
+        found[_moved(model, slack, block).any(axis=1) & ~np.isnan(found[:, 1]), 1] = np.inf
+    return np.column_stack([found, np.ones(len(found)) if block.weights is None else block.weights])
+
+
+def spe_contributions(model: Model, block: Block, slack: Array | None) -> Array:
+    """Split each row's SPE among the variables."""
+    values, real = _analysed(model, block), model.values > 0
+    values -= times(times(values, model.vectors[:, real]), model.vectors[:, real].T)
+    values *= values if real.sum() < model.active.sum() else 0.0
+    scored = ~np.isnan(values[:, :1])
+    values[:, ~model.active] = np.nan
+    if slack is not None:
+        values[_moved(model, slack, block) & scored] = np.inf
+    return values
+
+
+def slack_of_constants(model: Model, options: Options) -> Array | None:
+    """Return how far rounding can move each constant variable, and NaN for the others."""
+    constant = (model.deviation == 0) & ~np.isnan(model.mean)
+    if options.variable_weights is not None:
+        constant &= options.variable_weights > 0
+    if not constant.any():
+        return None
+    slack = 2 * np.finfo(np.float32).eps * np.abs(model.mean)
+    if options.field_starts is not None:
+        slack += 5 * rounding_in_field(model.deviation, options.field_starts)
+    return np.where(constant, slack, np.nan)
+
+
+def _moved(model: Model, slack: Array, block: Block) -> Array:
+    return np.asarray(np.abs(block.read(minus=np.nan_to_num(model.mean))) > slack)
 
 
 def score_powers(model: Model, block: Block) -> Array:
@@ -62,14 +94,6 @@ def contributions(factors: Array, block: Block) -> Array:
     """Return a block of scores squared, weighted, and multiplied by `factors`."""
     shares: Array = np.square(block.peek()) * factors
     return shares if block.weights is None else shares * block.weights[:, None]
-
-
-def squared_distances(model: Model, whitener: Array, block: Block) -> Array:
-    """Return each row's squared Mahalanobis distance. `whitener` acts on the data's units."""
-    values = block.read(minus=model.centre)
-    if not model.active.all():
-        keep_only(values, model.active)
-    return _row_squares(times(values, whitener))[:, None]
 
 
 def t2_contributions(model: Model, block: Block) -> Array:

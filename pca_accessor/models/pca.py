@@ -9,23 +9,21 @@ from typing import Self
 
 import numpy as np
 
-from pca_accessor.arrays import Array, MaybeLazy, reciprocal
+from pca_accessor.arrays import Array, MaybeLazy, Rows
 from pca_accessor.errors import TooLittleDataError
-from pca_accessor.matrix.blocks import Block, InMemory, Matrix
+from pca_accessor.matrix.blocks import Block, Computed, InMemory, Matrix
 from pca_accessor.matrix.source import Source
 from pca_accessor.matrix.wrap import matrix_of
 from pca_accessor.model import Fit, Model
 from pca_accessor.models.batch import Batch
-from pca_accessor.models.distances import block_residuals, reconstruct, score_powers, t2_and_spe
-from pca_accessor.models.estimator import estimate_prepared
+from pca_accessor.models.distances import block_residuals, reconstruct, score_powers
+from pca_accessor.models.estimator import estimate
+from pca_accessor.models.inliers import inlying
 from pca_accessor.models.scores import project
 from pca_accessor.models.spectra import Spectra
 from pca_accessor.options import Options
 from pca_accessor.prepare.gaps import Imputer
 from pca_accessor.prepare.steps import Step, prepared, undone
-
-#: Cross-validation stops once it has held out this many rows.
-_ENOUGH_HELD_OUT = 50_000
 
 
 @dataclass
@@ -36,8 +34,11 @@ class TableFit:
     scores: MaybeLazy
     spectra: Spectra
     weights: MaybeLazy | None
-    #: The moments of the relative SPE, for "fitted" and "new" rows, once known.
+    #: What the outlier limits rest on, for each kind of row, once known.
     spe_moments: dict[str, Array] = field(default_factory=dict)
+    #: What the search for inlying rows gave, once it has run. That fit has no scores.
+    known_inlying: TableFit | None = None
+    all_inlying: bool = False
 
     @classmethod
     def of(cls, matrix: Matrix, options: Options, steps: Sequence[Step], fit: Fit) -> Self:
@@ -91,6 +92,18 @@ class TableFit:
         return undone(self.steps, rows)
 
     @property
+    def scores_hold_rows(self) -> bool:
+        """Whether the fitted rows follow from their scores, as with all components."""
+        everything = self.model.count == min(self.model.active.sum(), self.spectra.max_rank)
+        return bool(everything and self.options.drops_rows and isinstance(self.scores, np.ndarray))
+
+    def rows_from_scores(self) -> Matrix:
+        """Return the prepared rows as the scores give them, each made when it is read."""
+        fetch = partial(_rebuilt, self.scores, self.model.regression, self.model.mean)
+        shape = len(self.scores), len(self.model.mean)
+        return InMemory([Computed(shape, fetch)], self.weights)
+
+    @property
     def needed(self) -> Array:
         """Which of the input's variables new rows must have."""
         return reduce(lambda mask, step: step.needed(mask), reversed(self.steps), self.model.active)
@@ -107,7 +120,7 @@ class TableFit:
     def keep(self, count: int) -> Self:
         """Return the fit with only its leading components."""
         model, scores = self.model.keep(count), self.scores[:, :count] * 1.0
-        return replace(self, model=model, scores=scores, spe_moments={})
+        return type(self)(model, scores, self.spectra, self.weights)
 
     def flipped(self, signs: Array) -> Self:
         """Return the fit with each component multiplied by its sign."""
@@ -134,38 +147,31 @@ class TableFit:
         saturated = np.count_nonzero(model.values > 0) == self.spectra.max_rank < model.active.sum()
         return (new and bool(saturated)) or not self.discards_nothing
 
-    def spe_distribution(self, new: bool) -> Array:
-        """Return the first three moments of SPE over the total variance.
-
-        The fitted rows lie closer to the components than others will, so new rows
-        are judged by rows that were held out of a fit.
-        """
-        kind = "new" if new else "fitted"
-        if kind not in self.spe_moments:
-            data = self.spectra.data()
-            if new:
-                sums = self._held_out_sums(data.counted())
-            else:
-                step = partial(_spe_sums, self.model, self.model.total, None, 1, 0)
-                sums = data.fold(0, step, iadd)
-            with np.errstate(all="ignore"):
-                self.spe_moments[kind] = sums[1:] / sums[0]
-        return self.spe_moments[kind]
-
-    def _held_out_sums(self, data: Matrix) -> Array:
-        n = int(self.model.n_obs)
-        folds = min(data.shape[0], 10 if n * data.shape[1] > 10**6 else 25)
-        options = replace(self.options, n_components=self.model.count, at_most=True)
-        sums, observed = np.zeros(4), None
-        if self.imputed:
-            observed = self.spectra.source().map_rows(partial(_observed, self.model), 1)[:, 0]
-        for fold in range(min(folds, 1 + _ENOUGH_HELD_OUT * folds // n)):
-            weights = data.map_rows(partial(_training_weights, folds, fold), 1)[:, 0]
+    def inlying(self) -> TableFit:
+        """Return the fit of the inlying rows: this one, if it has no others or too few rows."""
+        if self.options.robust or self.options.textbook or self.all_inlying:
+            return self
+        if self.known_inlying is None:
             with suppress(TooLittleDataError):
-                model = estimate_prepared(data.with_weights(weights), options).model
-                step = partial(_spe_sums, model, self.model.total, observed, folds, fold)
-                sums += data.fold(0, step, iadd)
-        return sums
+                self.known_inlying = self._without_outliers()
+            self.all_inlying = self.known_inlying is None
+        return self.known_inlying or self
+
+    def _without_outliers(self) -> TableFit | None:
+        model, source = self.model, self.spectra.source
+        matrix = source().counted()
+        unfilled = [step for step in self.steps if not isinstance(step, Imputer)]
+        inside = inlying(model, prepared(unfilled, matrix), self.options, model.count)
+        if inside.all():
+            return None
+        weights = inside * (1.0 if matrix.weights is None else matrix.weights)
+        options = replace(self.options, n_components=model.count, at_most=True, robust=True)
+        steps, solved = estimate(matrix.with_weights(weights), options)
+        source = replace(source, weights=weights)
+        if not isinstance(matrix, InMemory) and source.rows is None:
+            source.matrix = matrix
+        spectra = Spectra(solved.model, options, source, steps, solved.moments)
+        return TableFit(solved.model, np.empty((0, solved.model.count)), spectra, weights)
 
     def self_contained(self) -> Self:
         """Return the fit with what else can be known of the model once the data is gone."""
@@ -175,10 +181,6 @@ class TableFit:
             with suppress(ValueError):
                 spectra.analysed()
                 spectra.correlations()
-                quick = not wide or len(self.model.mean) * self.model.n_obs < 10**7
-                for new in (False, True):
-                    if quick and self.has_spe_limit(new):
-                        self.spe_distribution(new)
         # All vectors of wide data would be as large as the data itself.
         known = [
             replace(each, vectors=each.vectors[:, :0], slopes=None) if each and wide else each
@@ -188,34 +190,11 @@ class TableFit:
         return replace(self, spectra=kept)
 
 
+def _rebuilt(scores: Array, factors: Array, mean: Array, rows: Rows, columns: slice) -> Array:
+    return np.asarray(scores[rows] @ factors[columns].T + mean[columns])
+
+
 def _with_ones(block: Block) -> Array:
     """Append to a block of scores the column that multiplies the mean: NaN where they are."""
     scores = block.peek()
     return np.column_stack([scores, 1 + 0 * scores[:, 0]])
-
-
-def _in_fold(folds: int, fold: int, block: Block) -> Array:
-    return np.asarray(np.arange(block.rows.start, block.rows.stop) % folds == fold)
-
-
-def _training_weights(folds: int, fold: int, block: Block) -> Array:
-    weights = 1.0 if block.weights is None else block.weights
-    return np.asarray(weights * ~_in_fold(folds, fold, block))[:, None]
-
-
-def _observed(model: Model, block: Block) -> Array:
-    """Return the share of a complete row's residual that each row has: filled cells have none."""
-    gaps = np.isnan(block.peek()).sum(axis=1, keepdims=True, where=model.active)
-    return np.asarray(1 - gaps / (model.active.sum() - model.count))
-
-
-def _spe_sums(
-    model: Model, total: Array, observed: Array | None, folds: int, fold: int, block: Block
-) -> Array:
-    spe = t2_and_spe(model, block)[:, 1] / total
-    weights = np.ones(len(spe)) if block.weights is None else block.weights
-    if observed is not None:
-        spe *= reciprocal(observed[block.rows], np.nan)
-        weights = weights * observed[block.rows]
-    counted = _in_fold(folds, fold, block) & ~np.isnan(spe)
-    return np.asarray(weights[counted] @ np.vander(spe[counted], 4, increasing=True))

@@ -1,7 +1,7 @@
 """The whole spectrum of a fit that kept only some components, found on first use."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -30,10 +30,20 @@ class Spectra:
     moments: Moments | None = None
     known_analysed: Model | None = None
     known_correlations: Model | None = None
+    #: What inference has learnt from the rows, by name. A saved file keeps it.
+    measured: dict[str, Array] = field(default_factory=dict)
+    #: The rows as a loaded result's scores give them, where those hold all of the data.
+    stand_in: Matrix | None = None
 
     def data(self) -> Matrix:
         """Return the fitted data, after its preparation steps."""
         return prepared(self.steps, self.source())
+
+    def leading(self, count: int) -> Model:
+        """Return at least `count` components if the data has them, and all if they are few."""
+        if self.n_variables <= _QUICK or self._is_complete(self.model):
+            return self.analysed(vectors=True)
+        return self._fit(replace(self.options, at_most=True), True, count)
 
     def analysed(self, vectors: bool = False) -> Model:
         """Return the fit with all components. Wide data has `vectors` on request."""
@@ -107,8 +117,8 @@ class Spectra:
     def _suffices(known: Model | None, vectors: bool) -> bool:
         return known is not None and (not vectors or known.vectors.size > 0)
 
-    def _fit(self, options: Options, vectors: bool) -> Model:
-        options = options.for_prepared(n_components=None)
+    def _fit(self, options: Options, vectors: bool, count: int | None = None) -> Model:
+        options = options.for_prepared(n_components=count)
         if self.moments is not None and self.moments.covariance is not None:
             with np.errstate(all="ignore"):
                 return solve_covariance(self.moments, options, self._active_data).model

@@ -128,14 +128,23 @@ def constants(matrix: Matrix, moments: Moments, active: Array, options: Options)
     return np.asarray(found & (~active | (share < limit)))
 
 
+def rounding_in_field(deviation: Array, starts: Array) -> Array:
+    """Return the deviation up to which each cell may hold only rounding."""
+    return _ROUNDING_SHARE * _field_deviation(np.minimum(deviation, 1e100) ** 2, starts)
+
+
 def _share_of_field(variance: Array, starts: Array) -> Array:
-    """Return each cell's deviation over its field's, which counts as 10 at most.
+    return np.asarray(np.sqrt(variance) * reciprocal(_field_deviation(variance, starts)))
+
+
+def _field_deviation(variance: Array, starts: Array) -> Array:
+    """Return the deviation of each cell's field, which counts as 10 at most.
 
     The cap keeps a flag or a dose beside variables in the thousands from passing for rounding.
     """
     sizes = np.diff(starts, append=variance.shape[-1])
     typical = np.minimum(np.add.reduceat(variance, starts, axis=-1) / sizes, 100.0)
-    return np.asarray(np.sqrt(variance * reciprocal(typical).repeat(sizes, axis=-1)))
+    return np.asarray(np.sqrt(typical).repeat(sizes, axis=-1))
 
 
 def _rounding_share(block: Block) -> Array:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, lru_cache
 from typing import Any, ClassVar, Self
@@ -10,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from pca_accessor.arguments import is_count
-from pca_accessor.arrays import Array, MaybeLazy, any_along
+from pca_accessor.arrays import Array, MaybeLazy, any_along, reciprocal
+from pca_accessor.errors import NotFittedSoError
 from pca_accessor.io.archive import write_archive
 from pca_accessor.io.display import Report
 from pca_accessor.io.excel import write_workbook
@@ -22,7 +24,10 @@ from pca_accessor.labels.pandas.frame import FrameLayout
 from pca_accessor.labels.times import require_steps_like
 from pca_accessor.model import Model
 from pca_accessor.models.pca import TableFit
-from pca_accessor.results.properties import Input, Of, Reasons
+from pca_accessor.results.properties import Input, Of, Reasons, column
+from pca_accessor.results.supplementary import Regression, Scored, correlate, regress
+from pca_accessor.stats.evidence import Evidence
+from pca_accessor.stats.serial import Method
 
 type Components = Hashable | Sequence[Hashable] | None
 
@@ -82,6 +87,17 @@ class Result[Data: Input](Of[Data], ABC):
         reasons |= layout.left_out
         index = pd.Index(list(reasons), dtype=object, tupleize_cols=False)
         return pd.Series(list(reasons.values()), index, dtype=object, name="reason")
+
+    @column
+    def inliers(self) -> Any:
+        """After ``robust=True``, which rows were fitted. The others are still scored."""
+        fit: Any = getattr(self, "_fit")  # noqa: B009
+        if not fit.options.robust:
+            raise NotFittedSoError("Only a fit with robust=True has inliers. Or see outliers().")
+        inside = fit.weights > 0
+        if fit.options.scatter.complete_rows:
+            inside = inside & ~np.isnan(self._scores[:, 0])
+        return self._layout.label(inside, [ROWS], "inliers")
 
     def rename(self, names: Iterable[Hashable] | Mapping[Any, Hashable]) -> Self:
         """Return the result with other names for its components.
@@ -150,6 +166,8 @@ class Result[Data: Input](Of[Data], ABC):
         >>> pca_accessor.load("notes.pca").scores.shape
         (200, 2)
         """
+        with suppress(ValueError):  # The data may be gone.
+            self._measure_for_saving()
         parts = {name.removeprefix("_"): part for name, part in self.__getstate__().items()}
         write_archive(path, self._kind, state_of(self._kind, **parts))
 
@@ -166,6 +184,9 @@ class Result[Data: Input](Of[Data], ABC):
         >>> datasets.banknotes().pca.fit(2).to_excel("notes.xlsx")
         """
         write_workbook(path, self._flat._tables())
+
+    def _measure_for_saving(self) -> None:
+        """Learn from the rows what the result must know once they are gone."""
 
     def _validated(self) -> Self:
         """Return the result, or raise if its arrays and labels do not fit together."""
@@ -255,6 +276,66 @@ class OneTable[Data: Input](Result[Data]):
     @property
     def _scores(self) -> MaybeLazy:
         return self._fit.scores
+
+    @property
+    def _evidence(self) -> Evidence:
+        shape = int(self._model.n_obs), len(self._model.mean)
+        return Evidence(self._fit.spectra.measured, self._layout.time_steps, shape, self._fit)
+
+    @property
+    def _score_unit(self) -> Array:
+        """What takes the scores to unit variance."""
+        return reciprocal(self._model.score_deviations)
+
+    def correlate(self, other: Any) -> Any:
+        """Return the correlations of other variables, or another field, with the scores.
+
+        Parameters
+        ----------
+        other : Series, DataFrame, Dataset or DataArray
+            Its rows are matched by label. Each variable uses the rows that it has. One of
+            categories or text gets its correlation ratio, from 0 to 1.
+
+        Returns
+        -------
+        DataFrame, Dataset or DataArray
+            The variables of `other` by components.
+
+        Examples
+        --------
+        >>> air = datasets.airquality()
+        >>> weather = air.drop(columns="ozone").pca.fit(1, standardize=True)
+        >>> weather.correlate(air["ozone"]).round(2)
+        component   PC1
+        ozone      0.77
+        """
+        return correlate(self._scored, other)
+
+    def regress(
+        self, other: Any, *, method: Method = "sandwich", serial: bool | None = None
+    ) -> Regression:
+        """Regress other variables, or another field, on each standardized score in turn.
+
+        Parameters
+        ----------
+        other : Series, DataFrame, Dataset or DataArray
+            Its rows are matched by label. Each variable uses the rows that it has.
+        method : {"sandwich", "normal"}
+            "sandwich" allows for heavy tails and autocorrelation. "normal" is Student's t test.
+        serial : bool, optional
+            Whether rows depend on their neighbours. By default, those labelled by time may.
+
+        Examples
+        --------
+        >>> air = datasets.airquality()
+        >>> weather = air.drop(columns="ozone").pca.fit(1, standardize=True)
+        >>> weather.regress(air["ozone"]).coefficients.round(1)
+        """
+        return regress(self._scored, other, method, serial)
+
+    @property
+    def _scored(self) -> Scored:
+        return Scored(self._layout, self._names, self._fit, self._score_unit)
 
     def _match(self, new: Any) -> Table:
         return self._in_step(self._layout.as_given.match(new, self._fit.needed))

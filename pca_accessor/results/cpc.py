@@ -1,5 +1,6 @@
 """Principal components that several groups have in common."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,19 +8,23 @@ import numpy as np
 import pandas as pd
 
 from pca_accessor.arrays import Array, diagonal, outer, reciprocal
+from pca_accessor.errors import NotFittedSoError
 from pca_accessor.io import describe
 from pca_accessor.io.display import Report
 from pca_accessor.labels.layout import VARIABLES, Axis
 from pca_accessor.labels.pandas.frame import FrameLayout
+from pca_accessor.matrix.blocks import InMemory
 from pca_accessor.matrix.memory import require_memory
 from pca_accessor.models.cpc.fit import CommonFit
 from pca_accessor.results.base import component_names
 from pca_accessor.results.by_group import ByGroup
 from pca_accessor.results.plotting_batches import CommonPlots
-from pca_accessor.results.properties import Input, like_input, table
-from pca_accessor.stats.hierarchy import common_parameters
-from pca_accessor.stats.sampling import common_vector_variances
-from pca_accessor.stats.tests import TestResult
+from pca_accessor.results.properties import Input, assuming, like_input, table
+from pca_accessor.stats.common_evidence import CommonEvidence
+from pca_accessor.stats.hierarchy import common_parameters, scaled_pvalue
+from pca_accessor.stats.sampling import common_vector_root
+from pca_accessor.stats.serial import Method
+from pca_accessor.stats.tests import TestResult, pvalue_text
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -96,31 +101,88 @@ class CommonPCAResult[Data: Input](ByGroup[Data]):
     @property
     def plot(self) -> CommonPlots:
         """The plots. Call it for an overview, or one of its methods for a single plot."""
-        return CommonPlots(self, None if self._fit.bases is None else self._loading_errors)
+        if self._fit.bases is None:
+            return CommonPlots(self, None)
+        return CommonPlots(self, lambda: self._loading_errors(self._quiet_method, None)[0])
 
-    def test(self) -> TestResult:
-        """Test the model against unrelated covariance matrices, by likelihood ratio."""
+    def test(self, *, method: Method = "sandwich", serial: bool | None = None) -> TestResult:
+        """Test the model against unrelated covariance matrices, by likelihood ratio.
+
+        Parameters
+        ----------
+        method, serial
+            As in `hierarchy`.
+        """
         bases, _, q = self._likelihood("The likelihood-ratio test")
         n_groups, _, p = bases.shape
         df = n_groups * p * (p + 1) // 2 - common_parameters(p, n_groups, q)
         null = f"the groups share {'all' if q == p else q} of their principal components"
-        return TestResult.chi_square(null, self._fit.statistic or 0.0, df)
+        test, evidence = TestResult.textbook(null, self._fit.statistic or 0.0, df), self._evidence
+        if not (assumed := evidence.assumed(method, serial)):
+            return test.corrected(test.pvalue, 1.0, evidence.said(None))
+        scale, share = (each[2] for each in evidence.factors(assumed.serial))
+        pvalue = scaled_pvalue(test.statistic / scale, df, share)
+        return test.corrected(pvalue, scale, evidence.said(assumed, scale))
 
-    def eigenvalue_standard_errors(self) -> Any:
-        """Return the large-sample standard errors of `eigenvalues`, for normal rows."""
+    def eigenvalue_standard_errors(
+        self, *, method: Method = "sandwich", serial: bool | None = None
+    ) -> Any:
+        """Return the large-sample standard errors of `eigenvalues`.
+
+        Parameters
+        ----------
+        method, serial
+            As in `hierarchy`.
+        """
         self._likelihood("The standard errors")
-        errors = self._model.values * np.sqrt(2 / (self._model.n_effective[:, None] - 1))
-        return self._by_group(errors, "standard_errors")
+        relative, evidence = np.sqrt(2 / (self._model.n_effective[:, None] - 1)), self._evidence
+        if assumed := evidence.assumed(method, serial):
+            relative = evidence.eigenvalue_errors(assumed.serial)
+        errors = self._by_group(self._model.values * relative, "standard_errors")
+        return assuming(errors, evidence.said(assumed, relative))
 
-    def loading_standard_errors(self) -> Data:
-        """Return the large-sample standard errors of `loadings`, for normal rows."""
-        errors: Data = self._by_variable(self._loading_errors(), "standard_errors")
-        return errors
+    def loading_standard_errors(
+        self, *, method: Method = "sandwich", serial: bool | None = None
+    ) -> Data:
+        """Return the large-sample standard errors of `loadings`. NaN for tied components.
 
-    def _loading_errors(self) -> Array:
+        Parameters
+        ----------
+        method, serial
+            As in `hierarchy`.
+        """
+        errors, said = self._loading_errors(method, serial)
+        labelled: Data = assuming(self._by_variable(errors, "standard_errors"), said)
+        return labelled
+
+    def _loading_errors(self, method: str, serial: bool | None) -> tuple[Array, str]:
         bases, variances, q = self._likelihood("The standard errors")
-        dof = self._model.n_effective - 1
-        return np.sqrt(common_vector_variances(bases, variances, dof, q, len(self._names)))
+        dof, evidence = self._model.n_effective - 1, self._evidence
+        roots = (common_vector_root(bases, variances, dof, q, j) for j in range(len(self._names)))
+        normal = np.column_stack([np.linalg.norm(root, axis=1) for root in roots])
+        if not (assumed := evidence.assumed(method, serial)):
+            return normal, evidence.said(None)
+        errors = evidence.loading_errors(assumed.serial)
+        return errors + 0 * normal, evidence.said(assumed, errors[~np.isnan(normal)])
+
+    @property
+    def _evidence(self) -> CommonEvidence:
+        fit, shape = self._fit, (int(self._model.n_obs.sum()), self._model.mean.shape[1])
+        return CommonEvidence(fit.measured, self._layout.time_steps, shape, fit, self._groups.codes)
+
+    def _measure_for_saving(self) -> None:
+        if self._fit.bases is not None and not self._fit.options.textbook:
+            self._evidence.measure_all()
+
+    @property
+    def _quiet_method(self) -> Method:
+        """The sandwich, unless a view would have to wait for chunks, or warn."""
+        known = "serial" in self._fit.measured or isinstance(self._fit.source.matrix, InMemory)
+        with suppress(ValueError):  # The data may have been edited.
+            if known and (assumed := self._evidence.assumed("sandwich", None)):
+                known = not np.isnan(self._evidence.factors(assumed.serial)[0][2])
+            return "sandwich" if known else "normal"
+        return "normal"
 
     def _likelihood(self, what: str) -> tuple[Array, Array, int]:
         fit = self._fit
@@ -139,7 +201,7 @@ class CommonPCAResult[Data: Input](ByGroup[Data]):
     @property
     def _partial(self) -> tuple[Array, Array, int]:
         if not self._is_partial:
-            raise NotPartialError("Only a partial model has specific components. Pass n_common=.")
+            raise NotFittedSoError("Only a partial model has specific components. Pass n_common=.")
         return self._likelihood("")
 
     @property
@@ -151,9 +213,13 @@ class CommonPCAResult[Data: Input](ByGroup[Data]):
         own: Any = self
         tables = super()._tables()
         if self._fit.bases is not None:
-            tables["test"] = pd.DataFrame([vars(self.test())]).set_index("null_hypothesis")
+            tables["test"] = pd.DataFrame([vars(self.test(method=self._quiet_method))]).set_index(
+                "null_hypothesis"
+            )
             tables["covariances"] = own.covariances
-            tables["loading_standard_errors"] = own.loading_standard_errors()
+            tables["loading_standard_errors"] = own.loading_standard_errors(
+                method=self._quiet_method
+            )
         if self._is_partial:
             tables["specific_loadings"] = own.specific_loadings
             tables["specific_eigenvalues"] = own.specific_eigenvalues
@@ -163,10 +229,10 @@ class CommonPCAResult[Data: Input](ByGroup[Data]):
         facts, first = self._facts(), self._model[0]
         method = "stepwise"
         if self._fit.bases is not None:
-            method, test = "maximum likelihood", self.test()
+            method, test = "maximum likelihood", self.test(method=self._quiet_method)
             facts["Test"] = (
-                f"chi-square({test.df}) = {test.statistic:.2f}, p = {test.pvalue:.3g} for "
-                f"H0: {test.null_hypothesis}"
+                f"chi-square({test.df}) = {test.statistic:.2f}, {pvalue_text(test.pvalue)} for "
+                f"H0: {test.null_hypothesis}. {test.assumes}"
             )
         scale = (
             "standardized within groups" if self._fit.options.standardize else "covariance matrices"
@@ -189,7 +255,3 @@ class CommonPCAResult[Data: Input](ByGroup[Data]):
             ],
             notes,
         )
-
-
-class NotPartialError(ValueError, AttributeError):
-    """A member of the partial model was asked of the full one."""

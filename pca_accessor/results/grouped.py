@@ -15,6 +15,7 @@ from pca_accessor.labels.layout import VARIABLES, Axis
 from pca_accessor.labels.matching import locate_label
 from pca_accessor.matrix.blocks import BLOCK_SIZE
 from pca_accessor.matrix.memory import require_memory
+from pca_accessor.models.inliers import FEWEST_SEARCHED
 from pca_accessor.results.by_group import ByGroup
 from pca_accessor.results.pca import PCAResult
 from pca_accessor.results.plotting_batches import GroupPlots
@@ -57,6 +58,8 @@ class GroupedPCAResult[Data: Input](ByGroup[Data]):
         """The reason for each group that could not be fitted, and so has NaN."""
         lost, needed = ~self._fit.batch.fitted, (self._fit.options.count or 1) + 1
         otherwise = "nothing varies" if self._fit.options.drops_rows else "too few values that vary"
+        if self._fit.options.robust:
+            needed, otherwise = 0, f"no majority to find among {FEWEST_SEARCHED} or more rows"
         reasons = [
             f"too few rows ({n} usable, {needed} needed)" if n < needed else otherwise
             for n in self._model.n_obs[lost].tolist()

@@ -6,22 +6,26 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+lazy from scipy import special
 
-from pca_accessor.arguments import check_choice, check_count, check_fraction
-from pca_accessor.arrays import Array, reciprocal
-from pca_accessor.errors import warn
+from pca_accessor.arguments import check_count, check_fraction
+from pca_accessor.arrays import Array
 from pca_accessor.labels.layout import VARIABLES
 from pca_accessor.labels.matching import locate_label
 from pca_accessor.matrix.memory import require_memory
-from pca_accessor.model import Model
 from pca_accessor.results.base import OneTable
-from pca_accessor.results.properties import Counts, Input, Namespace, Of
+from pca_accessor.results.properties import Counts, Input, Namespace, Of, assuming
+from pca_accessor.solvers.directions import conventional_signs
 from pca_accessor.solvers.refine import count_explaining
 from pca_accessor.stats import adequacy, retention, sampling, tests
-from pca_accessor.stats.bootstrap import Resamples, basic_interval, bootstrap
-from pca_accessor.stats.tests import ASSUMPTION, TestResult
+from pca_accessor.stats.bootstrap import Resamples, basic_interval, block_length, bootstrap
+from pca_accessor.stats.evidence import Evidence
+from pca_accessor.stats.normal_theory import NormalTheory
+from pca_accessor.stats.parallel import normal_limits
+from pca_accessor.stats.serial import Assumption, Method, check_method
+from pca_accessor.stats.tests import TestResult
 
-type Method = Literal["normal", "bootstrap"]
+type IntervalMethod = Method | Literal["bootstrap"]
 type Seed = int | np.random.Generator | None
 
 
@@ -42,45 +46,47 @@ class KMO:
 class Inference[Data: Input](Namespace, Of[Data]):
     """Tests, intervals and standard errors, from `PCAResult.inference`.
 
-    ``method="normal"`` is large-sample theory for independent normal rows. It warns
-    where the scores' tails are clearly heavier. ``method="bootstrap"`` refits
-    `n_resamples` resamples of the rows, drawn by `rng`; for a time series, set `block`
-    to the number of consecutive rows to draw together.
+    ``method="sandwich"`` assumes neither normal nor independent rows. ``"normal"`` is the
+    textbook's theory, which assumes both. ``"bootstrap"`` refits `n_resamples` resamples,
+    drawn by `rng`, in blocks of `block` consecutive rows.
+
+    `serial` says whether rows depend on their neighbours. By default, rows that are labelled
+    by time are put in order and tested, and others count as independent. A table says what it
+    assumed in ``attrs["assumes"]``.
 
     Examples
     --------
-    >>> inference = datasets.banknotes().pca.fit(2, ddof=0).inference
+    >>> inference = datasets.banknotes().groupby("status").pca.fit(2)["genuine"].inference
     >>> inference.eigenvalue_intervals().round(3)
-               estimate    low   high
-    component
-    PC1           2.985  2.453  3.633
-    PC2           0.931  0.765  1.133
     >>> inference.proportion_test(1, 0.75)
-    H0: the first 1 component explains 75% of the variance
-    z = -3.09009, p = 0.002001
-    Assumes independent, normally distributed rows.
     """
 
     def __init__(self, result: OneTable[Data]) -> None:
         self._fit, self._layout, self._names = (result._fit, result._layout, result._names)
         self._model, self._spectra = result._model, result._fit.spectra
         self._n = float(self._model.n_effective)
+        self._normal = NormalTheory(self._fit)
+        self._evidence: Evidence = result._evidence
         # Holding the result keeps its scores safe from edits to `result.scores`.
         self._result: OneTable[Data] = result
 
-    def bartlett(self, small_sample: bool = False) -> pd.DataFrame:
+    def bartlett(
+        self, small_sample: bool = False, *, method: Method = "sandwich", serial: bool | None = None
+    ) -> pd.DataFrame:
         """Test, for each k, that the eigenvalues after the first k are all equal.
 
         Parameters
         ----------
         small_sample : bool
-            Use Bartlett's own multiplier, which holds its level better with few rows,
-            and not the one of Origin and NAG.
+            Give the statistic Bartlett's own multiplier, and not the one of Origin and NAG.
+        method, serial
+            See `Inference`.
 
         Returns
         -------
         DataFrame
-            `statistic`, `df` and `pvalue`, indexed by `k`.
+            The textbook's `statistic` and `df`, the `pvalue`, and the `scale` that corrects
+            for tails and dependence, indexed by `k`.
 
         Examples
         --------
@@ -90,17 +96,31 @@ class Inference[Data: Input](Namespace, Of[Data]):
         self._require_covariance("Bartlett's test", "Use sphericity()")
         p = int(np.count_nonzero(self._model.multiplier))
         self._require_full_rank("Bartlett's test", p)
-        self._assume_normal()
+        assumed = self._assumption(method, serial, test="Bartlett's test")
         statistic, df = tests.bartlett(self._spectra.values[:p], self._n, small_sample)
-        pvalue = tests.chi_square_pvalue(statistic, df)
-        columns = {"statistic": statistic, "df": df, "pvalue": pvalue}
-        return _assuming_normal(pd.DataFrame(columns).rename_axis("k"))
+        pvalue, scale = tests.chi_square_pvalue(statistic, df), np.ones(p - 1)
+        if assumed:
+            pvalue, scale = self._equality_pvalues(p, assumed)
+        columns = {"statistic": statistic, "df": df, "pvalue": pvalue, "scale": scale}
+        return assuming(pd.DataFrame(columns).rename_axis("k"), self._evidence.said(assumed, scale))
 
-    def sphericity(self) -> TestResult:
-        """Test that the variables are uncorrelated (Bartlett's test of sphericity)."""
+    def sphericity(self, *, method: Method = "sandwich", serial: bool | None = None) -> TestResult:
+        """Test that the variables are uncorrelated (Bartlett's test of sphericity).
+
+        Parameters
+        ----------
+        method, serial
+            See `Inference`.
+        """
         values = self._correlations("The sphericity test")[0]
-        self._assume_normal()
-        return tests.sphericity(values, self._n)
+        assumed = self._assumption(method, serial, test="The sphericity test")
+        test = tests.sphericity(values, self._n)
+        if not assumed:
+            return test.corrected(test.pvalue, 1.0, self._evidence.said(None))
+        scale = self._evidence.correlation_factor(assumed.serial)[:1]
+        m, q = np.array([self._n - 1]), np.array([len(values)])
+        pvalue = tests.log_determinant_pvalue(-np.log(values).sum() / scale, m, q, equal=False)
+        return test.corrected(pvalue, scale, self._evidence.said(assumed, scale))
 
     def kmo(self) -> KMO:
         """Return the Kaiser-Meyer-Olkin measure, overall and for each variable."""
@@ -113,7 +133,8 @@ class Inference[Data: Input](Namespace, Of[Data]):
         self,
         confidence_level: float = 0.95,
         *,
-        method: Method = "normal",
+        method: IntervalMethod = "sandwich",
+        serial: bool | None = None,
         n_resamples: int = 999,
         block: int | None = None,
         rng: Seed = None,
@@ -124,28 +145,29 @@ class Inference[Data: Input](Namespace, Of[Data]):
         ----------
         confidence_level : float
             The chance that an interval holds the true value.
-        method, n_resamples, block, rng
+        method, serial, n_resamples, block, rng
             See `Inference`.
         """
         check_fraction("confidence_level", confidence_level)
         values = self._model.values
-        if resamples := self._resample(method, n_resamples, block, rng):
-            return self._intervals(
-                values, *basic_interval(values, resamples.values, confidence_level)
-            )
-        relative = np.full(len(values), 2.0)
-        if self._fit.options.standardize:
-            variances = self._eigenvalue_covariance(self._model).diagonal()
-            relative = np.maximum(variances, 0.0) * reciprocal(values) ** 2
-        relative[values < 0] = np.nan
-        factor = np.exp(self._half_widths(relative, confidence_level))
-        return _assuming_normal(self._intervals(values, values / factor, values * factor))
+        if resampled := self._resample(method, serial, n_resamples, block, rng):
+            bounds = basic_interval(values, resampled[0].values, confidence_level)
+            return self._intervals(values, bounds, resampled[1])
+        if not (assumed := self._assumption(method, serial)):
+            bounds = self._normal.eigenvalue_bounds(confidence_level)
+            return self._intervals(values, bounds, self._evidence.said(None))
+        found = self._evidence.eigenvalues(assumed.serial, len(values))[0]
+        low, high = np.where(values == 0, 0.0, np.exp(sampling.t_bounds(*found, confidence_level)))
+        return self._intervals(
+            values, (low, high), self._evidence.said(assumed, found[1][values > 0])
+        )
 
     def proportion_intervals(
         self,
         confidence_level: float = 0.95,
         *,
-        method: Method = "normal",
+        method: IntervalMethod = "sandwich",
+        serial: bool | None = None,
         n_resamples: int = 999,
         block: int | None = None,
         rng: Seed = None,
@@ -156,19 +178,31 @@ class Inference[Data: Input](Namespace, Of[Data]):
         ----------
         confidence_level : float
             The chance that an interval holds the true value.
-        method, n_resamples, block, rng
+        method, serial, n_resamples, block, rng
             See `Inference`.
         """
         check_fraction("confidence_level", confidence_level)
         shares = self._model.ratio.cumsum()
-        if resamples := self._resample(method, n_resamples, block, rng):
-            bounds = basic_interval(shares, resamples.proportions, confidence_level, shares=True)
-            return self._intervals(shares, *bounds)
-        half = self._half_widths(self._proportion_variances(len(shares)), confidence_level)
-        low, high = np.clip([shares - half, shares + half], 0, 1)
-        return _assuming_normal(self._intervals(shares, low, high))
+        if resampled := self._resample(method, serial, n_resamples, block, rng):
+            bounds = basic_interval(shares, resampled[0].proportions, confidence_level, shares=True)
+            return self._intervals(shares, bounds, resampled[1])
+        if not (assumed := self._assumption(method, serial)):
+            bounds = self._normal.proportion_bounds(confidence_level)
+            return self._intervals(shares, bounds, self._evidence.said(None))
+        found = self._evidence.eigenvalues(assumed.serial, len(shares))[1]
+        whole = np.isposinf(found[0])
+        logits = sampling.t_bounds(*found, confidence_level)
+        low, high = np.where(whole, shares, special.expit(logits))
+        return self._intervals(shares, (low, high), self._evidence.said(assumed, found[1][~whole]))
 
-    def proportion_test(self, n_components: int, proportion: float) -> TestResult:
+    def proportion_test(
+        self,
+        n_components: int,
+        proportion: float,
+        *,
+        method: Method = "sandwich",
+        serial: bool | None = None,
+    ) -> TestResult:
         """Test, two-sided, that the leading components explain a given share of variance.
 
         Parameters
@@ -177,23 +211,33 @@ class Inference[Data: Input](Namespace, Of[Data]):
             May be more than were kept, but must leave some variance over.
         proportion : float
             The share under the null hypothesis.
+        method, serial
+            See `Inference`.
         """
         check_fraction("proportion", proportion)
         if self._spectra.rank < 2:
             raise ValueError("The data has rank 1, so one component explains all of it.")
         check_count("n_components", n_components, 1, self._spectra.rank - 1)
-        self._assume_normal()
+        assumed = self._assumption(method, serial)
         estimate = self._spectra.values[:n_components].sum() / self._model.total
-        variance = self._proportion_variances(n_components)[-1] / (self._n - 1)
-        z = float((estimate - proportion) / np.sqrt(max(variance, 1e-300)))
+        variance = max(self._normal.proportion_variances(n_components)[-1], 1e-300)
         verb = "component explains" if n_components == 1 else "components explain"
         null = f"the first {n_components} {verb} {100 * proportion:g}% of the variance"
-        return TestResult(null, z, None, sampling.normal_pvalue(z))
+        test = TestResult.textbook(null, (estimate - proportion) / np.sqrt(variance), None)
+        if not assumed:
+            return test.corrected(test.pvalue, 1.0, self._evidence.said(None))
+        centre, error, dof = self._evidence.eigenvalues(assumed.serial, n_components)[1][:, -1]
+        t = abs(centre - special.logit(proportion)) / max(error, 1e-300)
+        scale = (error * estimate * (1 - estimate)) ** 2 / variance
+        return test.corrected(
+            2 * special.stdtr(dof, -t), scale, self._evidence.said(assumed, scale)
+        )
 
     def loading_standard_errors(
         self,
         *,
-        method: Method = "normal",
+        method: IntervalMethod = "sandwich",
+        serial: bool | None = None,
         n_resamples: int = 999,
         block: int | None = None,
         rng: Seed = None,
@@ -202,81 +246,104 @@ class Inference[Data: Input](Namespace, Of[Data]):
 
         Parameters
         ----------
-        method, n_resamples, block, rng
-            See `Inference`. A correlation fit needs ``method="bootstrap"``.
+        method, serial, n_resamples, block, rng
+            See `Inference`. Normal theory is for covariance fits only.
 
         Examples
         --------
         >>> inference = datasets.penguins().pca.fit(2, standardize=True).inference
-        >>> inference.loading_standard_errors(method="bootstrap", rng=0).shape
-        (4, 2)
+        >>> inference.loading_standard_errors().PC1.round(3).tolist()
         """
-        if method == "normal":
-            self._require_covariance("The normal theory of loadings", "Use method='bootstrap'")
-        if resamples := self._resample(method, n_resamples, block, rng):
-            loose = sampling.undetermined(self._spectra.values)[: self._model.count]
-            errors = np.where(loose, np.nan, resamples.vector_errors)
+        if resampled := self._resample(method, serial, n_resamples, block, rng):
+            errors, said = self._determined(resampled[0].vector_errors), resampled[1]
+        elif assumed := self._loading_assumption(method, serial):
+            errors = self._evidence.loading_errors(assumed.serial)
+            errors, said = self._determined(errors), self._evidence.said(assumed, errors)
         else:
-            vectors, mixing = self._mixing()
-            errors = np.sqrt(vectors**2 @ mixing)
-        labelled: Data = self._result._by_variable(errors, "standard_errors")
-        labelled.attrs["assumes"] = ASSUMPTION if method == "normal" else "Bootstrap."
+            errors, said = self._normal.loading_errors(), self._evidence.said(None)
+        labelled: Data = assuming(self._result._by_variable(errors, "standard_errors"), said)
         return labelled
 
-    def loading_covariance(self, a: Hashable, b: Hashable) -> pd.DataFrame:
+    def loading_covariance(
+        self, a: Hashable, b: Hashable, *, method: Method = "sandwich", serial: bool | None = None
+    ) -> pd.DataFrame:
         """Return the covariances of the loadings of two components, or of one with itself.
 
         Parameters
         ----------
         a, b : label
             The components whose variables are the table's rows and its columns.
+        method, serial
+            See `Inference`. Normal theory is for covariance fits only.
         """
-        self._require_covariance(
-            "The normal theory of loadings", "Use loading_standard_errors(method='bootstrap')"
-        )
         j, k = (locate_label(self._names, name, "components") for name in (a, b))
-        p, own = len(self._model.mean), self._model.shown(self._model.vectors)
-        require_memory(2 * p * p, f"A {p:,} x {p:,} table", "Use loading_standard_errors().")
-        self._assume_normal()
-        vectors, mixing = self._mixing()
-        if j == k:
-            vectors = self._model.shown(vectors)
-            covariance = (vectors * mixing[:, j]) @ vectors.T
+        p = len(self._model.mean)
+        require_memory(16 * p * p, f"A {p:,} x {p:,} table", "Use loading_standard_errors().")
+        if assumed := self._loading_assumption(method, serial):
+            errors = self._evidence.loading_errors(assumed.serial)
+            said = self._evidence.said(assumed, errors)
+            signed = self._model.shown(self._determined(errors)) * conventional_signs(
+                self._model.vectors
+            )
+            covariance = self._evidence.loading_correlations(j, k) * np.outer(
+                signed[:, j], signed[:, k]
+            )
         else:
-            covariance = -(mixing[k, j] + mixing[j, k]) / 2 * np.outer(own[:, k], own[:, j])
+            covariance, said = self._normal.loading_covariance(j, k), self._evidence.said(None)
         index = self._layout.variable_index
-        return _assuming_normal(pd.DataFrame(covariance, index, index.view()))
+        return assuming(pd.DataFrame(covariance, index, index.view()), said)
 
-    def north(self) -> pd.DataFrame:
-        """Apply North's rule of thumb.
+    def north(self, *, method: Method = "sandwich", serial: bool | None = None) -> pd.DataFrame:
+        """Tell which components stand apart from their neighbours (North's rule).
+
+        Parameters
+        ----------
+        method, serial
+            See `Inference`.
 
         Returns
         -------
         DataFrame
-            Each `eigenvalue`, its sampling `error`, and whether it is `separated`: further
-            than that error from both neighbours.
+            Each `eigenvalue`, its sampling `error`, and whether it is `separated` from both
+            neighbours: by a 5% test, or under normal theory by more than that error.
 
         Examples
         --------
         >>> datasets.banknotes().pca.fit(2).inference.north().separated.tolist()
         [True, True]
         """
-        self._assume_normal()
-        values = self._model.values
-        error = np.abs(values) * np.sqrt(2 / self._n)
-        steps = -np.diff(self._spectra.values, prepend=np.inf, append=-np.inf)
-        separated = (np.minimum(steps[:-1], steps[1:])[: len(values)] > error) & (values > 0)
+        assumed, values = self._assumption(method, serial), self._model.values
+        count = len(values)
+        if assumed:
+            relative = self._evidence.eigenvalues(assumed.serial, count)[0][1]
+            apart = np.append(True, self._evidence.gap_pvalues(assumed.serial, count) < 0.05)
+            separated = apart[:-1] & apart[1:]
+        else:
+            relative = np.full(count, np.sqrt(2 / self._n))
+            steps = -np.diff(self._spectra.values, prepend=np.inf, append=-np.inf)
+            separated = np.minimum(steps[:-1], steps[1:])[:count] > values * relative
+        error, separated = np.abs(values) * relative, separated & (values > 0)
         columns = {"eigenvalue": values, "error": error, "separated": separated}
-        return _assuming_normal(pd.DataFrame(columns, self._names.view()))
+        return assuming(
+            pd.DataFrame(columns, self._names.view()), self._evidence.said(assumed, relative)
+        )
 
-    def suggest_components(self) -> Counts:
+    def suggest_components(
+        self, *, method: Method = "sandwich", serial: bool | None = None
+    ) -> Counts:
         """Return the number of components that each rule would keep, where it applies.
+
+        Parameters
+        ----------
+        method, serial
+            See `Inference`. They bear on parallel analysis, Bartlett's test and the folds.
 
         Returns
         -------
         Series
             By rule: `kaiser`, `broken_stick`, `parallel_analysis`, `bartlett` (for a
-            full-rank covariance fit) and `90%_variance`.
+            full-rank covariance fit), `90%_variance`, `cross_validation` (from 20 rows),
+            `eigenvalue_ratio`, `bai_ng` (from 20 rows and variables) and `marchenko_pastur`.
 
         Examples
         --------
@@ -288,65 +355,99 @@ class Inference[Data: Input](Namespace, Of[Data]):
                 "Imputed values follow the kept components, so every rule would confirm their "
                 "number. Choose it from a fit with missing='pairwise'."
             )
-        model, values = self._model, self._spectra.values
-        variances = model.variances[model.variances > 0]
-        counted = values[: len(variances)]
-        dof = max(round(self._n) - 1, 1)
+        model, options, n = self._model, self._fit.options, self._n
+        has_rows = not options.textbook and (method != "normal" or self._evidence.can_validate)
+        assumed = self._evidence.assumed(method, serial)
+        p = int(np.count_nonzero(model.variances))
+        values = self._spectra.values[: min(p, self._spectra.max_rank)]
+        limits = self._parallel_limits(assumed)[: len(values)]
         counts = {
-            "kaiser": retention.kaiser(counted),
-            "broken_stick": retention.broken_stick(counted),
-            "parallel_analysis": retention.parallel_analysis(counted, variances, dof),
+            "kaiser": retention.kaiser(values),
+            "broken_stick": retention.broken_stick(values),
+            "parallel_analysis": retention.leading_true(
+                values[: len(limits)] > limits * (1 + 1e-9)
+            ),
         }
-        fixed_scale = not self._fit.options.standardize and self._fit.options.balance is None
-        if fixed_scale and 1 < len(values) < self._n and values[-1] > 0:
-            pvalues = tests.chi_square_pvalue(*tests.bartlett(values, self._n, False))
-            counts["bartlett"] = retention.leading_true(pvalues < 0.05)
+        fixed_scale = not options.estimates_scale and len(values) == self._spectra.n_variables
+        if fixed_scale and 1 < p < n and values[-1] > 0:
+            pvalues = tests.chi_square_pvalue(*tests.bartlett(values, n, False))
+            pvalues = self._equality_pvalues(p, assumed)[0] if assumed else pvalues
+            if not np.isnan(pvalues[0]):
+                counts["bartlett"] = retention.leading_true(pvalues < 0.05)
         counts["90%_variance"] = int(count_explaining(0.9, values, model.total))
-        return pd.Series(counts, name="n_components").rename_axis("rule")
+        if has_rows and n >= 20 and p > 1:
+            counts["cross_validation"] = self._evidence.cross_validated_count(
+                bool(assumed and assumed.serial)
+            )
+        if most := min(20, int(min(n, p)) // 2, len(values) - 1):
+            counts["eigenvalue_ratio"] = retention.eigenvalue_ratio(values, most)
+            if min(n, p) >= 20:
+                counts["bai_ng"] = retention.bai_ng(values, n, p, most)
+            counts["marchenko_pastur"] = retention.marchenko_pastur(values, n - 1, p)
+        return assuming(
+            pd.Series(counts, name="n_components").rename_axis("rule"), self._evidence.said(assumed)
+        )
+
+    def _parallel_limits(self, assumed: Assumption | None) -> Array:
+        """Return the eigenvalues that uncorrelated variables would reach."""
+        model = self._model
+        if assumed:
+            return np.asarray(self._evidence.parallel_limits(assumed.serial) * model.total)
+        return normal_limits(model.variances[model.variances > 0], max(round(self._n) - 1, 1))
+
+    def _equality_pvalues(self, p: int, assumed: Assumption) -> tuple[Array, Array]:
+        scale, k = self._evidence.shape_factors(assumed.serial), np.arange(p - 1)
+        criterion = tests.inequality(self._spectra.values[:p]) / scale
+        return tests.log_determinant_pvalue(criterion, self._n - 1 - k, p - k, equal=True), scale
+
+    def _assumption(self, method: str, serial: bool | None, test: str = "") -> Assumption | None:
+        """Return what the sandwich is to assume, or None for normal theory."""
+        if not (assumed := self._evidence.assumed(method, serial)):
+            self._normal.check()
+        elif test and self._fit.imputed:
+            raise ValueError(
+                f"{test} would take imputed values for observed ones. Fit with "
+                "missing='listwise' or 'pairwise'."
+            )
+        return assumed
+
+    def _loading_assumption(self, method: str, serial: bool | None) -> Assumption | None:
+        if method == "normal" or self._fit.options.textbook:
+            way_out = "Use method='sandwich' or method='bootstrap', which need the rows"
+            self._require_covariance("The normal theory of loadings", way_out)
+        return self._assumption(method, serial)
 
     def _resample(
-        self, method: Method, n_resamples: int, block: int | None, rng: Seed
-    ) -> Resamples | None:
-        """Run the bootstrap if that is the method, else check that normal theory holds."""
-        check_choice("method", method, ("normal", "bootstrap"))
-        if method == "bootstrap":
-            return bootstrap(self._fit, n_resamples, block, np.random.default_rng(rng))
-        if block is not None:
-            raise ValueError("block= needs method='bootstrap': normal theory has no blocks.")
-        options = self._fit.options
-        if options.balance is not None and not options.standardize:
-            raise ValueError(
-                "'balance' estimates weights from the data, which normal theory does not "
-                "allow for. Use method='bootstrap'."
-            )
-        self._assume_normal()
-        return None
+        self, method: str, serial: bool | None, n_resamples: int, block: int | None, rng: Seed
+    ) -> tuple[Resamples, str] | None:
+        """Run the bootstrap if that is the method, and say what it drew."""
+        check_method(method, serial, "bootstrap")
+        if method != "bootstrap":
+            if block is not None:
+                raise ValueError("block= needs method='bootstrap'. Else pass serial=True.")
+            return None
+        self._spectra.source()
+        evidence, hint = self._evidence, ""
+        if block is None:
+            assumed = evidence.assumption(serial)
+            block, hint = 1, assumed.hint
+            if assumed.serial:
+                block = block_length(evidence.persistence_of_rows(self._model.count), self._n)
+        drawn = bootstrap(self._fit, n_resamples, block, evidence.steps, np.random.default_rng(rng))
+        units = "independent rows" if block == 1 else f"serial rows, in blocks of {block}"
+        return drawn, f"Bootstrap of {units}.{hint}"
 
-    def _assume_normal(self) -> None:
-        if self._fit.imputed:
-            raise ValueError(
-                "Normal theory would take imputed values for observed ones. Use intervals with "
-                "method='bootstrap', or fit with missing='listwise' or 'pairwise'."
-            )
-        if self._heavy_tailed:
-            warn(
-                "The scores have heavier tails than normal data, so intervals are too narrow "
-                "and p-values too small. Use intervals with method='bootstrap'."
-            )
-
-    @property
-    def _heavy_tailed(self) -> bool:
-        weight, second, fourth = self._fit.score_powers
-        varies = second > 0
-        excess = weight[varies] * fourth[varies] / second[varies] ** 2 - 3
-        return bool(varies.any()) and adequacy.has_heavy_tails(excess, self._n)
+    def _determined(self, errors: Array) -> Array:
+        """Blank the components whose direction is arbitrary."""
+        count = self._model.count
+        loose = sampling.undetermined(self._spectra.values)[:count]
+        return np.where(loose, np.nan, errors)
 
     def _require_covariance(self, what: str, way_out: str) -> None:
-        options = self._fit.options
-        if options.standardize or options.balance is not None:
+        if self._fit.options.estimates_scale:
             raise ValueError(
                 f"{what} holds for a covariance fit, not for a correlation matrix or "
-                f"'balance' weights. {way_out}."
+                f"weights that come from the data, such as 'balance'. {way_out}."
             )
 
     def _require_full_rank(self, what: str, p: int) -> None:
@@ -367,36 +468,7 @@ class Inference[Data: Input](Namespace, Of[Data]):
         unit = self._spectra.correlations(vectors=True)
         return unit.values[:p], unit.vectors[varying, :p], varying
 
-    def _eigenvalue_covariance(self, model: Model) -> Array:
-        unit = self._spectra.correlations(vectors=True)
-        root = unit.vectors * unit.score_deviations
-        return sampling.correlation_eigenvalue_covariance(
-            model.values, model.vectors, model.variances, root
-        )
-
-    def _proportion_variances(self, count: int) -> Array:
-        total = float(self._model.total)
-        if not self._fit.options.standardize:
-            return sampling.covariance_proportion_variances(self._spectra.values / total)[:count]
-        model = self._model if count <= self._model.count else self._spectra.analysed(True)
-        covariance = self._eigenvalue_covariance(model.keep(count))
-        return sampling.fixed_total_proportion_variances(covariance, total)
-
-    def _mixing(self) -> tuple[Array, Array]:
-        """Return all eigenvectors, and the variances of the kept ones' angles to them."""
-        whole = self._spectra.analysed(vectors=True)
-        return whole.vectors, sampling.mixing_variances(whole.values, self._model.count) / (
-            self._n - 1
-        )
-
-    def _half_widths(self, variances: Array, confidence_level: float) -> Array:
-        quantile = sampling.normal_quantile(confidence_level)
-        return np.asarray(quantile * np.sqrt(variances / (self._n - 1)))
-
-    def _intervals(self, estimate: Array, low: Array, high: Array) -> pd.DataFrame:
-        return pd.DataFrame({"estimate": estimate, "low": low, "high": high}, self._names.view())
-
-
-def _assuming_normal(table: pd.DataFrame) -> pd.DataFrame:
-    table.attrs["assumes"] = ASSUMPTION
-    return table
+    def _intervals(self, estimate: Array, bounds: tuple[Array, Array], said: str) -> pd.DataFrame:
+        low, high = np.minimum(bounds[0], estimate), np.maximum(bounds[1], estimate)
+        columns = {"estimate": estimate, "low": low, "high": high}
+        return assuming(pd.DataFrame(columns, self._names.view()), said)

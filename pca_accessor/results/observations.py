@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any, Literal
 
@@ -11,16 +12,18 @@ import pandas as pd
 from pca_accessor.arguments import check_choice, check_fraction
 from pca_accessor.arrays import Array, MaybeLazy, reciprocal
 from pca_accessor.labels.layout import ROWS, VARIABLES, Table
-from pca_accessor.matrix.blocks import Block, Matrix
 from pca_accessor.matrix.source import Source
+from pca_accessor.matrix.threads import threads_for
 from pca_accessor.matrix.wrap import matrix_of
-from pca_accessor.model import Model
 from pca_accessor.models import distances
+from pca_accessor.models.mahalanobis import squared_distances
+from pca_accessor.models.pca import TableFit
 from pca_accessor.prepare.steps import prepared, relabelled
 from pca_accessor.results.base import OneTable
 from pca_accessor.results.properties import Input, Namespace, Of, column, like_input, table
-from pca_accessor.scatter.moments import ROUNDING
-from pca_accessor.stats.limits import shared_alpha, spe_limit, squared_distance_limit
+from pca_accessor.stats.limits import squared_distance_limit
+from pca_accessor.stats.monitoring import Kind, Limits
+from pca_accessor.stats.serial import check_method
 
 
 class Observations[Data: Input](Namespace, Of[Data]):
@@ -50,7 +53,7 @@ class Observations[Data: Input](Namespace, Of[Data]):
     @table
     def cos2(self) -> Any:
         """The share of each row's squared distance from the mean that lies along each component."""
-        shares = self._over_rows(distances.cos2, len(self._names))
+        shares = self._over_rows(distances.cos2, len(self._names), self._fit)
         return self._layout.label(shares, [ROWS, self._names], "cos2")
 
     @table
@@ -70,13 +73,25 @@ class Observations[Data: Input](Namespace, Of[Data]):
     @column
     def mahalanobis(self) -> Any:
         """Each row's distance from the mean, over all components, however few are kept."""
-        return self._layout.label(self._mahalanobis, [ROWS], "mahalanobis")
+        squares = squared_distances(self._fit.spectra, prepared(self._fit.steps, self._source()))
+        return self._layout.label(np.sqrt(squares), [ROWS], "mahalanobis")
 
     @like_input
     def t2_contributions(self) -> Any:
-        """Each variable's part in each row's T2. The parts sum to it, and can be negative."""
-        parts = self._over_rows(distances.t2_contributions, len(self._fit.model.mean))
+        """Each variable's part in the T2 of `outliers`. The parts sum to it, and can be negative."""
+        with self._computing():
+            fit = self._fit.inlying()
+            parts = self._over_rows(distances.t2_contributions, len(fit.model.mean), fit)
         return self._layout.label(parts, [ROWS, VARIABLES], "t2_contributions")
+
+    @like_input
+    def spe_contributions(self) -> Any:
+        """Each variable's part in the SPE of `outliers`. Infinite for a constant that moved."""
+        with self._computing():
+            fit = self._fit.inlying()
+            measure = partial(distances.spe_contributions, slack=self._slack(fit))
+            parts = self._over_rows(measure, len(fit.model.mean), fit)
+        return self._layout.label(parts, [ROWS, VARIABLES], "spe_contributions")
 
     def mahalanobis_limit(
         self, alpha: float = 0.05, method: Literal["exact", "f"] = "exact"
@@ -103,15 +118,31 @@ class Observations[Data: Input](Namespace, Of[Data]):
                 "Imputed values hide some of the variance, so this limit would flag too many "
                 "new rows. Use outliers(), or fit with missing='listwise'."
             )
-        return math.sqrt(self._limit(alpha, self._fit.spectra.rank, self._new, method == "exact"))
+        n, options = float(self._fit.model.n_effective), self._fit.options
+        rank, exact = self._fit.spectra.rank, method == "exact"
+        return math.sqrt(
+            squared_distance_limit(alpha, rank, n, options.ddof, new=self._new, exact=exact)
+        )
 
-    def outliers(self, alpha: float = 0.05) -> pd.DataFrame:
+    def outliers(
+        self,
+        alpha: float = 0.05,
+        method: Literal["resistant", "classical"] = "resistant",
+        *,
+        serial: bool | None = None,
+    ) -> pd.DataFrame:
         """Flag the rows that are far out along the kept components (T2) or off them (SPE).
 
         Parameters
         ----------
         alpha : float
             The share of clean, normal rows that the two limits flag between them.
+        method : {"resistant", "classical"}
+            Judge against the fit of the inlying rows, so that outliers cannot hide, or against
+            the fit of all. "resistant" also flags a row that moves a constant variable.
+        serial : bool, optional
+            Whether the fitted rows depend on their neighbours, which widens the resistant
+            limits for new rows. By default, rows that are labelled by time may.
 
         Returns
         -------
@@ -120,46 +151,58 @@ class Observations[Data: Input](Namespace, Of[Data]):
             nothing is discarded there is no SPE limit, and T2 takes all of `alpha`. With
             all components of wide data the fitted rows have no limit at all, and so no
             flags: call `PCAResult.keep` first.
+
+        Examples
+        --------
+        >>> notes = datasets.banknotes().query("status == 'counterfeit'").pca.fit(3).observations
+        >>> [int(notes.outliers(0.01, each).is_outlier.sum()) for each in ("classical", "resistant")]
         """
         check_fraction("alpha", alpha)
-        weights = self._fit.weights
-        own = self._limits(alpha, self._new)
-        # A row of weight zero took no part in the fit, and so is as good as new.
-        unfitted = not self._new and weights is not None and bool((weights == 0).any())
-        flag = partial(_flagged, own, self._limits(alpha, new=True) if unfitted else own)
-        values = self._over_rows(distances.t2_spe_and_weight, 3)
+        check_choice("method", method, ("resistant", "classical"))
+        check_method("sandwich", serial)
+        resistant = method == "resistant" and not self._fit.options.textbook
+        with self._computing():
+            fit = self._fit.inlying() if resistant else self._fit
+            # A row of weight zero took no part in the fit, and so is as good as new.
+            unfitted = self._new or (fit.weights is not None and bool((fit.weights == 0).any()))
+            kind, limits = (
+                self._limits(fit, serial) if resistant and unfitted else ("new", Limits(fit))
+            )
+            own = limits.of(alpha, kind if self._new else "fitted")
+            flag = partial(_flagged, own, limits.of(alpha, kind) if unfitted else own)
+            measure = partial(distances.monitored, slack=self._slack(fit) if resistant else None)
+            values = self._over_rows(measure, 3, fit)
         return self._layout.row_report(values, pd.Index(["t2", "spe", "weight"]), flag)
 
-    def _limits(self, alpha: float, new: bool) -> tuple[float, float]:
-        """Return the limits of T2 and of SPE."""
-        fit, model = self._fit, self._fit.model
-        count, off_model = int(np.count_nonzero(model.values > 0)), math.nan
-        if fit.has_spe_limit(new):
-            alpha = alpha if fit.discards_nothing else shared_alpha(alpha)
-            relative = spe_limit(
-                alpha, fit.spe_distribution(new), float(model.n_effective), new=new
-            )
-            off_model = relative * float(model.total)
-        elif new and count < model.active.sum():
-            # The fitted rows obey an exact relation, which only rounding may break.
-            size = np.square(model.centre * model.multiplier).sum()
-            off_model = float(1e-12 * model.total + (10 * ROUNDING) ** 2 * size)
-        return self._limit(alpha, count, new, exact=True), off_model
+    def _measure_for_saving(self) -> None:
+        """Work out what the limits for new rows rest on, where that is quick."""
+        model = self._fit.model
+        if len(model.mean) <= min(model.n_obs, 1000) or len(model.mean) * model.n_obs <= 10**7:
+            with self._computing():
+                inlying = self._fit.inlying()
+                for serial in (None, False, True):
+                    kind, limits = self._limits(inlying, serial)
+                    limits.of(0.05, kind)
+                Limits(self._fit).of(0.05, "new")
 
-    @property
-    def _mahalanobis(self) -> MaybeLazy:
-        step = partial(distances.squared_distances, self._fit.model, self._fit.spectra.whitener())
-        return np.sqrt(self._data().map_rows(step, 1)[:, 0])
+    def _limits(self, fit: TableFit, serial: bool | None) -> tuple[Kind, Limits]:
+        """Return how new rows are to be judged: by folds in time, if the rows have times."""
+        steps = self._result._evidence.steps
+        known = self._fit.spectra.measured.setdefault("timed", np.array([steps is not None]))
+        serial = known[0] and not fit.options.frequencies if serial is None else serial
+        return "serial" if serial else "independent", Limits(fit, steps)
 
-    def _limit(self, alpha: float, rank: int, new: bool, exact: bool) -> float:
-        n, ddof = float(self._fit.model.n_effective), self._fit.options.ddof
-        return squared_distance_limit(alpha, rank, n, ddof, new=new, exact=exact)
+    def _slack(self, fit: TableFit) -> Array | None:
+        return (
+            None if fit.options.textbook else distances.slack_of_constants(fit.model, fit.options)
+        )
 
-    def _data(self) -> Matrix:
-        return prepared(self._fit.steps, self._source())
+    def _computing(self) -> AbstractContextManager[object]:
+        return threads_for(self._result._evidence.shape, busy=True)
 
-    def _over_rows(self, measure: Callable[[Model, Block], Array], width: int) -> MaybeLazy:
-        return self._data().map_rows(partial(measure, self._fit.model), width)
+    def _over_rows(self, measure: Callable[..., Array], width: int, fit: TableFit) -> MaybeLazy:
+        data = prepared(fit.steps, self._source() if self._new else fit.spectra.source())
+        return data.map_rows(partial(measure, fit.model), width)
 
 
 def _flagged(
@@ -169,7 +212,7 @@ def _flagged(
     t2_limit, spe_limit = (
         np.where(weight > 0, *pair) for pair in zip(limits, weightless_limits, strict=True)
     )
-    unknown = np.isnan(t2) | (np.isnan(t2_limit) & np.isnan(spe_limit))
-    flags = pd.arrays.BooleanArray((t2 > t2_limit) | (spe > spe_limit), unknown)
+    unknown = np.isnan(t2) | (np.isnan(t2_limit) & np.isnan(spe_limit) & ~np.isinf(spe))
+    flags = pd.arrays.BooleanArray((t2 > t2_limit) | (spe > spe_limit) | np.isinf(spe), unknown)
     columns = {"t2": t2, "t2_limit": t2_limit, "spe": spe, "spe_limit": spe_limit}
     return pd.DataFrame({**columns, "is_outlier": flags}, values.index)

@@ -9,10 +9,11 @@ import pandas as pd
 import xarray as xr
 
 from pca_accessor.arguments import check_count
-from pca_accessor.arrays import Array, as_slice, reciprocal, take_rows
+from pca_accessor.arrays import Array, reciprocal
 from pca_accessor.io import describe
 from pca_accessor.io.display import Report
 from pca_accessor.labels.layout import ROWS, VARIABLES, Table
+from pca_accessor.matrix.blocks import InMemory
 from pca_accessor.matrix.wrap import matrix_of
 from pca_accessor.results.base import Components, OneTable
 from pca_accessor.results.inference import Inference
@@ -21,7 +22,6 @@ from pca_accessor.results.plotting import PCAPlots
 from pca_accessor.results.properties import Input, column, hint, like_input, per_variable, table
 from pca_accessor.results.rotated import RotatedPCAResult, rotate
 from pca_accessor.results.variables import Variables
-from pca_accessor.stats.supplementary import correlations
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -218,43 +218,6 @@ class PCAResult[Data: Input](OneTable[Data]):
         check_count("n", n, 1, len(self._names))
         return replace(self, _names=self._names[:n], _fit=self._fit.keep(n))
 
-    def correlate(self, other: Any) -> Any:
-        """Return the correlations of other variables, or another field, with the scores.
-
-        Parameters
-        ----------
-        other : Series, DataFrame, Dataset or DataArray
-            Its rows are matched by label. Each variable uses the rows that it has.
-
-        Returns
-        -------
-        DataFrame, Dataset or DataArray
-            The variables of `other` by components.
-
-        Examples
-        --------
-        >>> air = datasets.airquality()
-        >>> weather = air.drop(columns="ozone").pca.fit(1, standardize=True)
-        >>> weather.correlate(air["ozone"]).round(2)
-        component   PC1
-        ozone      0.77
-        """
-        table, rows = self._layout.match_rows(other)
-        scores, unit = np.asarray(self._scores), reciprocal(self._model.score_deviations)
-        weights = np.ones(len(scores)) if self._fit.weights is None else self._fit.weights
-        weights = (np.asarray(weights) * ~np.isnan(scores[:, 0]))[rows] * (rows >= 0)
-        if np.count_nonzero(weights) < 2:
-            raise ValueError(
-                "The other data shares no two row labels with the scored rows. Its first is "
-                f"{table.layout.name_row(0)}, and theirs {self._layout.name_row(0)}. Give both "
-                "the same labels."
-            )
-        with table.computing() as matrix:
-            found = correlations(
-                matrix, take_rows(scores, as_slice(rows % len(scores))), unit, weights
-            )
-        return table.layout.label(found, [VARIABLES, self._names], "correlations")
-
     def diagnose(self, new: Data) -> Observations[Data]:
         """Return `observations` for new rows, judged against this fit's frozen limits.
 
@@ -299,6 +262,13 @@ class PCAResult[Data: Input](OneTable[Data]):
             }
             where = hint(name, type(self), spaces)
             raise AttributeError(f"'PCAResult' object has no attribute {name!r}.{where}")
+
+    def _measure_for_saving(self) -> None:
+        if isinstance(self._scores, np.ndarray) and not self._fit.options.textbook:
+            with suppress(ValueError):
+                self._evidence.measure_all()
+        if isinstance(self._fit.spectra.source.matrix, InMemory):
+            self.observations._measure_for_saving()
 
     def _rebuild(self, scores: Table) -> Data:
         data: Data = scores.layout.label_data(self._fit.rebuild(scores.matrix))

@@ -86,6 +86,12 @@ def hint(name: str, owner: type, namespaces: Mapping[str, type]) -> str:
     return f" Use .{' or .'.join(found)}." if found and not name.startswith("_") else ""
 
 
+def assuming[Labelled: Input | pd.Series[Any]](table: Labelled, said: str) -> Labelled:
+    """Note on a table what it assumed."""
+    table.attrs["assumes"] = said
+    return table
+
+
 class Namespace:
     """A group of members, which it lists when printed."""
 

@@ -100,6 +100,10 @@ class RotatedPCAResult[Data: Input](OneTable[Data]):
         return table.layout.label(scores, [ROWS, self._names], self._scores_name)
 
     @property
+    def _score_unit(self) -> Array:
+        return np.ones(self._model.count)
+
+    @property
     def _ratio(self) -> Array:
         return np.asarray(_variances(self._rotation, self._model.values) / self._model.total)
 

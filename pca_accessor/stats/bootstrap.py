@@ -37,24 +37,26 @@ class Resamples:
 
 
 def bootstrap(
-    fit: TableFit, n_resamples: int, block: int | None, rng: np.random.Generator
+    fit: TableFit, n_resamples: int, block: int, steps: Array | None, rng: np.random.Generator
 ) -> Resamples:
-    """Resample the used rows, singly or in circular blocks."""
+    """Resample the used rows, singly or in circular blocks along their `steps` in time."""
     matrix, model, options = fit.spectra.source(), fit.model, fit.options
     if options.embed > 1:  # Lags are those of the rows as they stood, not as they are drawn.
         matrix, options = fit.spectra.data(), options.for_prepared()
     if not isinstance(matrix, InMemory):
         raise ValueError(
-            "The bootstrap cannot run in dask chunks. Use method='normal', or load the "
+            "The bootstrap cannot run in dask chunks. Use method='sandwich', or load the "
             "data with .compute() and fit again."
         )
     used = np.ones(matrix.shape[0], dtype=bool)
     if options.scatter.complete_rows:
         used = ~np.isnan(fit.scores[:, 0])
     (rows,) = (used if fit.weights is None else used & (fit.weights > 0)).nonzero()
+    if steps is not None and block > 1:
+        rows = rows[np.argsort(steps[rows], kind="stable")]
     n, k = len(rows), model.count
     check_count("n_resamples", n_resamples, 2)
-    check_count("block", block := 1 if block is None else block, 1, max(n // 2, 1))
+    check_count("block", block, 1, max(n // 2, 1))
     if not options.fills_gaps:
         # A kept component may change places with the next few.
         spare = min(k + 2, int(model.active.sum()), fit.spectra.max_rank)
@@ -81,6 +83,13 @@ def bootstrap(
     variances = (shifts[1] - shifts[0] ** 2 / done) / (done - 1)
     errors = np.sqrt(np.maximum(variances, 0.0))
     return Resamples(np.concatenate(values), np.concatenate(proportions), errors)
+
+
+def block_length(persistence: Array, n: float) -> int:
+    """Return the block that best shows the variance of squared AR(1) scores (Carlstein 1986)."""
+    square = float(np.square(persistence).max())
+    best = (2 * square / (1 - square**2)) ** (2 / 3) * (1.5 * n) ** (1 / 3)
+    return int(max(min(max(best, n ** (1 / 3)), n // 4), 1))
 
 
 def _refit(drawn: Array, options: Options, matrix: Matrix) -> Model:

@@ -1,12 +1,15 @@
-"""Rules for the number of components to keep.
+"""Rules for the number of components to keep, on falling eigenvalues.
 
-Those of Kaiser (1960), Frontier (1976) and Horn (1965), on falling eigenvalues (p).
+Those of Kaiser (1960), Frontier (1976), Ahn and Horenstein (2013), Bai and Ng (2002), and
+Marchenko and Pastur (1967).
 """
 
 import numpy as np
 
-from pca_accessor.arrays import Array, slices
-from pca_accessor.matrix.threads import with_progress
+from pca_accessor.arrays import Array
+
+#: The 99% point of Tracy and Widom's law for real data.
+_TRACY_WIDOM = 2.0234
 
 
 def leading_true(passed: Array) -> int:
@@ -25,25 +28,23 @@ def broken_stick(values: Array) -> int:
     return leading_true(values > pieces * values.mean())
 
 
-def parallel_analysis(values: Array, variances: Array, dof: int) -> int:
-    """Count the eigenvalues above the 95th percentile of uncorrelated normal data's.
+def eigenvalue_ratio(values: Array, most: int) -> int:
+    """Return the count after which the eigenvalues fall by the largest factor."""
+    head = np.maximum(values[: most + 1], 1e-30 * values[0])
+    return int((head[:-1] / head[1:]).argmax()) + 1
 
-    The simulated variables have exactly these `variances`. The seed is fixed.
-    """
-    rng = np.random.default_rng(0)
-    p, size = len(variances), min(len(variances), dof)
-    repeats = int(np.clip(2e10 // (p * size * (size + 200)), 20, 200))
-    simulated = []
-    for _ in with_progress(range(repeats), repeats, "Parallel analysis"):
-        gram = np.zeros((size, size))
-        for band in slices(p, p if dof >= p else 2**22 // size):
-            if dof >= p:
-                # Bartlett's factor of a Wishart matrix stands for any number of rows.
-                columns = np.triu(rng.standard_normal((p, p)), 1)
-                columns += np.diag(np.sqrt(rng.chisquare(dof - np.arange(p))))
-            else:
-                columns = rng.standard_normal((size, band.stop - band.start))
-            columns *= np.sqrt(variances[band]) / np.linalg.norm(columns, axis=0)
-            gram += columns @ columns.T
-        simulated.append(np.linalg.eigvalsh(gram)[::-1])
-    return leading_true(values[:size] > np.quantile(simulated, 0.95, axis=0))
+
+def bai_ng(values: Array, n: float, p: int, most: int) -> int:
+    """Return the count that minimises the log residual, plus a charge for each component."""
+    residuals = np.maximum(values[::-1].cumsum()[::-1][: most + 1], 1e-30 * values[0])
+    charge = (n + p) / (n * p) * np.log(min(n, p))
+    return int((np.log(residuals) + charge * np.arange(len(residuals))).argmin())
+
+
+def marchenko_pastur(values: Array, m: float, p: int) -> int:
+    """Count the eigenvalues above the edge of the noise that the later ones show."""
+    rows, columns = np.sqrt(m - 0.5), np.sqrt(p - 0.5)
+    margin = _TRACY_WIDOM * (rows + columns) * (1 / rows + 1 / columns) ** (1 / 3)
+    k = np.arange(min(len(values), int(m), p))
+    noise = m * values[::-1].cumsum()[::-1][k] / ((m - k) * (p - k))
+    return leading_true(values[k] > noise * ((1 + np.sqrt(p / m)) ** 2 + margin / m))

@@ -20,9 +20,10 @@ def normal_quantile(confidence_level: float) -> float:
     return float(-special.ndtri((1 - confidence_level) / 2))
 
 
-def normal_pvalue(z: float) -> float:
-    """Return the two-sided normal tail."""
-    return float(2 * special.ndtr(-abs(z)))
+def t_bounds(centre: Array, error: Array, dof: Array, confidence_level: float) -> Array:
+    """Return the two ends of Student's intervals."""
+    half = special.stdtrit(dof, (1 + confidence_level) / 2) * error
+    return np.array([centre - half, centre + half])
 
 
 def correlation_eigenvalue_covariance(
@@ -71,25 +72,20 @@ def mixing_variances(values: Array, count: int) -> Array:
     return np.asarray(np.where(undetermined(values)[:count], np.nan, variances))
 
 
-def common_vector_variances(
-    bases: Array, variances: Array, dof: Array, n_common: int, count: int
-) -> Array:
-    """Return the variances, not times m, of the first `count` common vectors.
+def common_vector_root(bases: Array, variances: Array, dof: Array, n_common: int, j: int) -> Array:
+    """Return F, where F F' is the covariance, not times m, of common vector j. NaN if it is tied.
 
     Toward the other common vectors the angles are independent. Toward the groups'
     own vectors they are not, and the groups' information is added up first.
     """
     common, specific = bases[0, :, :n_common], bases[:, :, n_common:]
-    turns = specific[0].T @ specific
-    errors = np.full((len(common), count), np.nan)
-    for j in range(count):
-        own = variances[:, [j]]
-        information = dof[:, None] * (own / variances - 1) * (1 - variances / own)
-        toward_common = information[:, :n_common].sum(axis=0)
-        toward_rest = ((turns * information[:, None, n_common:]) @ turns.mT).sum(0)
-        amounts, axes = np.linalg.eigh(toward_rest)
-        amounts = np.concatenate([np.delete(toward_common, j), amounts])
-        if (amounts > dof.sum() * _TIED**2).all():
-            directions = np.hstack([np.delete(common, j, axis=1), specific[0] @ axes])
-            errors[:, j] = directions**2 @ (1 / amounts)
-    return errors
+    turns, own = specific[0].T @ specific, variances[:, [j]]
+    information = dof[:, None] * (own / variances - 1) * (1 - variances / own)
+    toward_common = information[:, :n_common].sum(axis=0)
+    toward_rest = ((turns * information[:, None, n_common:]) @ turns.mT).sum(0)
+    amounts, axes = np.linalg.eigh(toward_rest)
+    amounts = np.concatenate([np.delete(toward_common, j), amounts])
+    amounts = amounts if (amounts > dof.sum() * _TIED**2).all() else np.nan * amounts
+    return np.asarray(
+        np.hstack([np.delete(common, j, axis=1), specific[0] @ axes]) / np.sqrt(amounts)
+    )

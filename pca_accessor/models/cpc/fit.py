@@ -5,7 +5,7 @@ For g groups of p variables, the matrices and their triangular roots are (g, p, 
 """
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Self
 
@@ -16,9 +16,11 @@ from pca_accessor.arrays import Array, any_along, diagonal, outer, reciprocal
 from pca_accessor.errors import GroupError, TooLittleDataError
 from pca_accessor.matrix.blocks import BLOCK_SIZE, Block, InMemory, Matrix
 from pca_accessor.matrix.memory import require_memory
+from pca_accessor.matrix.source import Source
 from pca_accessor.matrix.threads import for_each
 from pca_accessor.model import Model
 from pca_accessor.models.batch import Batch
+from pca_accessor.models.cpc.descent import Minimum
 from pca_accessor.models.cpc.likelihood import Covariances
 from pca_accessor.models.cpc.stepwise import Stepwise
 from pca_accessor.models.estimator import estimate_prepared, steps_for
@@ -50,6 +52,8 @@ class CommonFit(GroupedFit):
     variances: Array | None = None
     n_common: int | None = None
     statistic: float | None = None
+    #: What inference has learnt from the rows, by name. A saved file keeps it.
+    measured: dict[str, Array] = field(default_factory=dict)
 
     def flipped(self, signs: Array, codes: Array) -> Self:
         """Return the fit with each component multiplied by its sign."""
@@ -207,9 +211,15 @@ def _measured(
 
 
 @np.errstate(all="ignore")
-def group_covariances(matrix: Matrix, codes: Array, n_groups: int, options: Options) -> Covariances:
-    """Return the groups' covariance matrices, for testing models against each other."""
-    return _measured(matrix, codes, n_groups, options, Sums).covariances()
+def compare_groups(
+    matrix: Matrix, codes: Array, n_groups: int, options: Options
+) -> tuple[Covariances, Minimum, CommonFit]:
+    """Return the groups' matrices, for testing models against each other, and the full model."""
+    groups = _measured(matrix, codes, n_groups, options, Sums)
+    matrices = groups.covariances()
+    best = matrices.common()
+    fit = _fit_of(groups, matrices, best, matrices.size)
+    return matrices, best, replace(fit, source=Source(matrix))
 
 
 @np.errstate(all="ignore")
@@ -225,7 +235,9 @@ def fit_common(
     kind = DiagonalSums if stepwise and stacks_rows(matrix.shape, n_groups) else Sums
     groups = _measured(matrix, codes, n_groups, options, kind)
     fit = _stepwise(groups, codes) if stepwise else _maximum_likelihood(groups, n_common)
-    return replace(fit, scores=fit.batch.scores(matrix, codes))
+    source = Source() if stepwise else Source.holding(matrix)
+    scores = fit.batch.scores(matrix, codes)
+    return replace(fit, scores=scores, source=source, weights=matrix.weights)
 
 
 def _maximum_likelihood(groups: _Groups, n_common: int | None) -> CommonFit:
@@ -237,6 +249,12 @@ def _maximum_likelihood(groups: _Groups, n_common: int | None) -> CommonFit:
     best = matrices.common()
     if q < p - 1:
         best = matrices.partial(best.point, q)
+    return _fit_of(groups, matrices, best, q)
+
+
+def _fit_of(groups: _Groups, matrices: Covariances, best: Minimum, q: int) -> CommonFit:
+    """Order and sign the vectors, and give each group its own beyond the `q` common ones."""
+    p = matrices.size
     inner = matrices.in_basis(best.point)
     pooled = groups.dof @ diagonal(inner)
     order = np.argsort(-pooled[: p if q >= p - 1 else q], kind="stable")
