@@ -253,8 +253,9 @@ def fit_common(
     >>> notes = datasets.banknotes().groupby("status")
     >>> pca_accessor.fit_common(notes).test()
     H0: the groups share all of their principal components
-    chi-square(15) = 47.2293, p = 3.383e-05
-    Assumes independent, normally distributed rows.
+    chi-square(15) = 47.2293, p = 0.000849 (scale 1.18; normal theory: p = 3.383e-05)
+    Allows for heavy tails, and assumes independent rows.
+    They look dependent in their given order. If that is time, pass serial=True.
     """
     check_choice("method", method, ("ml", "stepwise"))
     if method == "stepwise" and n_common is not None:
@@ -305,7 +306,7 @@ def hierarchy(
     --------
     >>> notes = datasets.banknotes().groupby("status")
     >>> pca_accessor.hierarchy(notes).aic.idxmin()
-    'CPC(3)'
+    'CPC(4)'
     """
     options = Options(None, standardize, _listwise(missing), ddof, robust=robust)
     return Request(options, weights, variable_weights, dim).hierarchy(grouped, method, serial)

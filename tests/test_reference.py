@@ -56,14 +56,14 @@ def test_bank_note_slides(banknotes):
     close(result.summary().proportion, want["slide26_proportion"])
     close(result.summary().cumulative, want["slide26_cumulative"])
     close(abs(result.variables.correlations), abs(want["slide29_correlations"]))
-    intervals = result.inference.eigenvalue_intervals()[["low", "high"]]
+    intervals = result.inference.eigenvalue_intervals(method="normal")[["low", "high"]]
     close(intervals, want["eigenvalue_intervals_exact_quantile"])
     assert intervals.round(3).iloc[0].tolist() == [2.453, 3.633]
     few = result.keep(1).inference
-    share = few.proportion_intervals().iloc[0]
+    share = few.proportion_intervals(method="normal").iloc[0]
     close(share[["low", "high"]], want["psi_interval_exact_quantile"])
     assert share.round(3).tolist() == [0.668, 0.615, 0.720]
-    test = few.proportion_test(1, 0.75)
+    test = few.proportion_test(1, 0.75, method="normal")
     close(test.statistic, want["test_psi_equals_0_75"]["z"])
     close(test.pvalue, want["test_psi_equals_0_75"]["p_two_sided"])
 
@@ -77,14 +77,23 @@ def test_bank_notes_rescaled(banknotes):
 
 
 def test_bartlett_matches_nag():
-    table = reference_table("nag_example").pca.fit(1).inference.bartlett()
+    table = (
+        reference_table("nag_example")
+        .pca.fit(1)
+        .inference.bartlett(method="normal")
+        .drop(columns="scale")
+    )
     close(table, expected("nag_bartlett")["exact"]["bartlett"])
 
 
 def test_bartlett_on_the_bank_notes(banknotes):
     want = expected("banknotes_covariance")["bartlett_equal_eigenvalues"]
     inference = banknotes.pca.fit(2).inference
-    close(inference.bartlett(), want[["chi2_origin", "df", "p_origin"]], atol=0)
+    close(
+        inference.bartlett(method="normal").drop(columns="scale"),
+        want[["chi2_origin", "df", "p_origin"]],
+        atol=0,
+    )
     close(inference.bartlett(small_sample=True).statistic, want.chi2_bartlett_1954)
 
 
@@ -113,7 +122,7 @@ def test_usarrests_matches_psych():
     promax = result.rotate("promax")
     close(promax.scaled_loadings, want["promax_pattern"], atol=1e-7)
     close(promax.component_correlations, want["promax_component_correlations"], atol=1e-7)
-    kmo, test = result.inference.kmo(), result.inference.sphericity()
+    kmo, test = result.inference.kmo(), result.inference.sphericity(method="normal")
     close(kmo.overall, want["kmo_overall"])
     close(kmo.per_variable, want["kmo_per_variable"])
     close([test.statistic, test.df, test.pvalue], [*want["bartlett_sphericity"].values()], atol=0)
@@ -126,7 +135,7 @@ def test_sst_matches_eofs(chunks):
     close(result.eigenvalues, want["eigenvalues"])
     close(result.explained_variance_ratio, want["variance_fraction"])
     close(result.scores[:, :3], want["scores"], atol=1e-8)
-    close(result.inference.north().error, want["north_error"])
+    close(result.inference.north(method="normal").error, want["north_error"])
     close(data.pca.fit(10).eigenvalues, want["unweighted_eigenvalues"])
     for name, maps in (
         ("eofs_at_cells", result.loadings),
@@ -154,7 +163,7 @@ def test_common_components_match_flury_gautschi(name):
     result = grouped(name).pca.fit_common()
     close(result.loadings, want["eigenvectors"], atol=1e-7)
     close(result.eigenvalues, want["eigenvalues"], rtol=1e-6, atol=0)
-    test = result.test()
+    test = result.test(method="normal")
     close([test.statistic, test.df, test.pvalue], [want["chi2"], want["df"], want["p_value"]])
     stepwise = grouped(name).pca.fit_common(method="stepwise")
     close(stepwise.loadings, want["stepwise"]["eigenvectors"], atol=1e-7)
@@ -164,13 +173,13 @@ def test_common_components_match_flury_gautschi(name):
 @pytest.mark.parametrize("name", ["iris", "banknotes", "dax"])
 def test_hierarchy_reaches_each_maximum(name):
     want = expected(f"{name}_hierarchy")
-    table = grouped(name).pca.hierarchy()
+    table = grouped(name).pca.hierarchy(method="normal")
     theirs = want["maximum_likelihood"][["chi2", "df", "p_value", "aic", "step_chi2", "step_df"]]
     close(table.drop(columns=["bic", "step_pvalue"]), theirs, rtol=1e-6)
     for model, partial in want["partial"].items():
         result = grouped(name).pca.fit_common(n_common=int(model[4]))
-        close(result.test().statistic, partial["ml_chi2"], rtol=1e-7)
-        assert result.test().df == table.df[model]
+        close(result.test(method="normal").statistic, partial["ml_chi2"], rtol=1e-7)
+        assert result.test(method="normal").df == table.df[model]
         close(result.loadings, partial["ml_common_eigenvectors"], atol=1e-5)
 
 

@@ -30,7 +30,12 @@ def identifies_rows(codes: Array, levels: pd.Index) -> bool:
 def with_codes(data: Any) -> tuple[Any, list[Hashable]]:
     """Replace the categories of a table by their codes. Return it, and the names of those."""
     if isinstance(data, pd.Series):
-        data = data.to_frame()
+        codes = _codes(data.array, data.name)
+        return (
+            (data, [])
+            if codes is None
+            else (pd.Series(codes, data.index, name=data.name), [data.name])
+        )
     if isinstance(data, xr.DataArray):
         codes = _codes(data.data, data.name) if data.ndim == 1 else None
         return (data, []) if codes is None else (data.copy(data=codes), [data.name])

@@ -31,6 +31,8 @@ from pca_accessor.solvers.kernel import gram_of, kernel_scores
 FEWEST_SEARCHED = 8
 _LEVEL = 0.999
 _MOST_COMPONENTS = 5
+#: So many further components tell how long the tail of the SPE is.
+_LATER = 4
 #: Up to so many variables are searched in all their directions, given four rows for each.
 _MOST_VARIABLES = 100
 
@@ -205,19 +207,24 @@ def _in_components(scaled: Matrix, sample: Array, count: int, counts: Array) -> 
     gram = gram_of(scaled.take_rows(sample))
     rounding = 1e-10 * np.median(gram.diagonal())
 
-    def verdict(t2: Array, spe: Array, h: int, rank: int) -> tuple[Array, Array]:
+    def verdict(t2: Array, spe: Array, h: int, values: Array) -> tuple[Array, Array]:
         # Cube roots of sums of squares are close to normal (Wilson and Hilferty 1931).
         along, off = _deviations(np.cbrt(t2)), _deviations(np.cbrt(np.maximum(spe, rounding)))
         off = np.where(np.median(spe) > rounding, off, 9.0 * (spe > 100 * rounding) - 3)
-        within = (t2 < _prediction_limit(h, rank)) & (off < special.ndtri(_LEVEL))
+        # But a few large discarded components give a longer tail, as of a single square.
+        later, z = values[count:], special.ndtri(_LEVEL)
+        reach = z * np.sqrt(2 * later @ later) + 5.5 * later.max(initial=0.0)
+        near = (off < z) | (spe < np.median(spe) + reach)
+        within = near & (t2 < _prediction_limit(h, len(values[:count])))
         return np.exp(np.minimum(np.maximum(along, off), 99.0)), within
 
     def judge(inside: Array) -> tuple[Array, Array]:
-        scores, spe, values = kernel_scores(gram, 1.0 * inside, count)
-        h, t2 = int(inside.sum()), scores**2 @ (1 / values)
+        scores, spe, values = kernel_scores(gram, 1.0 * inside, count + _LATER)
+        h, t2 = int(inside.sum()), scores[:, :count] ** 2 @ (1 / values[:count])
+        spe += np.square(scores[:, count:]).sum(axis=1)
         # Rows that were fitted lie closer than the others, by their leverage.
         leverage = np.minimum((1 + t2) / h, np.where(inside, 0.9, 0.25))
-        return verdict(t2, spe / np.where(inside, 1 - leverage, 1 + leverage), h, len(values))
+        return verdict(t2, spe / np.where(inside, 1 - leverage, 1 + leverage), h, values)
 
     inverse = reciprocal(np.sqrt(gram.diagonal()))
     values, vectors = leading_eigh(
@@ -226,16 +233,18 @@ def _in_components(scaled: Matrix, sample: Array, count: int, counts: Array) -> 
     real = values[0] > 1e-12 * values[0, 0]
     scores = gram @ (inverse[:, None] * vectors[0][:, real] / np.sqrt(values[0, real]))
     spe = gram.diagonal() - np.square(scores).sum(axis=1)
-    start = verdict(np.square(_deviations(scores)).sum(axis=1), spe, len(gram), count)[0]
+    start = verdict(np.square(_deviations(scores)).sum(axis=1), spe, len(gram), np.ones(1))[0]
     found = _concentrated(start, judge, 3)
     inside = np.zeros(scaled.shape[0], dtype=bool)
     if len(sample) < counts.sum():
         model = estimate_prepared(
-            scaled.take_rows(sample[found]), Options(count, at_most=True)
+            scaled.take_rows(sample[found]), Options(count + _LATER, at_most=True)
         ).model
-        t2, spe = np.asarray(scaled.map_rows(partial(t2_and_spe, model), 2)).T
+        t2, spe = np.asarray(
+            scaled.map_rows(partial(t2_and_spe, model.keep(min(count, model.count))), 2)
+        ).T
         used = counts > 0
-        inside[used] = verdict(t2[used], spe[used], int(found.sum()), model.count)[1]
+        inside[used] = verdict(t2[used], spe[used], int(found.sum()), model.values)[1]
     inside[sample] = found
     return inside
 

@@ -37,12 +37,14 @@ class AnalysedRows:
         scaled = rescaled(data, centre, multiplier)
         sizes, keys, gaps, weights = np.asarray(scaled.map_rows(_describe, 4)).T
         used = (weights > 0) & (gaps < (1 if options.drops_rows else np.count_nonzero(multiplier)))
-        weights = weights * used
+        weights *= used
+        sizes *= used
         if not used.all():
             scaled = scaled.changed(partial(_only, used))
-        counts = weights if options.frequencies else 1.0 * used
+        has_gaps = bool(gaps.any(where=used))
+        counts = weights if options.frequencies else np.multiply(used, 1.0, out=gaps)
         matrix = scaled.with_weights(None)
-        return cls(matrix, weights, counts, sizes * used, keys, bool(gaps[used].any()))
+        return cls(matrix, weights, counts, sizes, keys, has_gaps)
 
     @classmethod
     def under(cls, model: Model, data: Matrix, options: Options) -> Self:
@@ -66,7 +68,7 @@ class AnalysedRows:
     def folds(self, count: int, steps: Array | None) -> Array:
         """Deal the used rows into folds, or cut their `steps` in time. Unused rows get -1."""
         (used,) = self.counts.nonzero()
-        folds = np.full(len(self.counts), -1)
+        folds = np.full(len(self.counts), -1, dtype=np.int8)
         if steps is None:
             # Copies of a row stay together, or they would predict each other.
             keys = self.keys[used]
@@ -74,7 +76,7 @@ class AnalysedRows:
             apart = np.diff(keys[order], prepend=-np.inf) > 1e-11 * np.median(np.abs(keys))
             folds[used[order]] = apart.cumsum() % count
         else:
-            folds[used] = stretches(steps[used], count)
+            folds[used] = stretches(steps, count, self.counts > 0)[used]
         return folds
 
 
@@ -83,10 +85,16 @@ def rescaled[Data: Matrix](data: Data, centre: Array, multiplier: Array) -> Data
     return data.changed(partial(_scaled, centre, multiplier))
 
 
-def stretches(steps: Array, count: int) -> Array:
-    """Cut rows into at most `count` stretches, each with as many of their steps in time."""
-    ranks = (np.bincount(steps) > 0).cumsum() - 1
-    return np.asarray(ranks[steps] * min(count, ranks[-1] + 1) // (ranks[-1] + 1))
+def stretches(steps: Array, count: int, used: Array) -> Array:
+    """Cut rows into at most `count` stretches, each with as many steps that have `used` rows."""
+    places = np.zeros(steps.max() + 1, dtype=np.intp)
+    places[steps if used.all() else steps[used]] = 1
+    np.maximum(places.cumsum(out=places), 1, out=places)
+    total = int(places[-1])
+    places -= 1
+    places *= min(count, total)
+    places //= total
+    return np.asarray(places.astype(np.int16)[steps])
 
 
 def _scaled(centre: Array, multiplier: Array, values: Array, rows: Rows, columns: slice) -> Array:

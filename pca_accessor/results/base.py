@@ -330,6 +330,8 @@ class OneTable[Data: Input](Result[Data]):
         >>> air = datasets.airquality()
         >>> weather = air.drop(columns="ozone").pca.fit(1, standardize=True)
         >>> weather.regress(air["ozone"]).coefficients.round(1)
+        component   PC1
+        ozone      24.6
         """
         return regress(self._scored, other, method, serial)
 

@@ -58,7 +58,14 @@ class Inference[Data: Input](Namespace, Of[Data]):
     --------
     >>> inference = datasets.banknotes().groupby("status").pca.fit(2)["genuine"].inference
     >>> inference.eigenvalue_intervals().round(3)
+               estimate    low   high
+    component
+    PC1           0.689  0.425  1.088
+    PC2           0.359  0.278  0.464
     >>> inference.proportion_test(1, 0.75)
+    H0: the first 1 component explains 75% of the variance
+    z = -6.70266, p = 0.0008103 (scale 1.47; normal theory: p = 2.047e-11)
+    Allows for heavy tails, and assumes independent rows.
     """
 
     def __init__(self, result: OneTable[Data]) -> None:
@@ -253,6 +260,7 @@ class Inference[Data: Input](Namespace, Of[Data]):
         --------
         >>> inference = datasets.penguins().pca.fit(2, standardize=True).inference
         >>> inference.loading_standard_errors().PC1.round(3).tolist()
+        [0.013, 0.014, 0.006, 0.006]
         """
         if resampled := self._resample(method, serial, n_resamples, block, rng):
             errors, said = self._determined(resampled[0].vector_errors), resampled[1]

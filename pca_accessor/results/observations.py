@@ -78,7 +78,7 @@ class Observations[Data: Input](Namespace, Of[Data]):
 
     @like_input
     def t2_contributions(self) -> Any:
-        """Each variable's part in the T2 of `outliers`. The parts sum to it, and can be negative."""
+        """Each variable's part in the T2 of `outliers`. Parts can be negative."""
         with self._computing():
             fit = self._fit.inlying()
             parts = self._over_rows(distances.t2_contributions, len(fit.model.mean), fit)
@@ -154,8 +154,9 @@ class Observations[Data: Input](Namespace, Of[Data]):
 
         Examples
         --------
-        >>> notes = datasets.banknotes().query("status == 'counterfeit'").pca.fit(3).observations
-        >>> [int(notes.outliers(0.01, each).is_outlier.sum()) for each in ("classical", "resistant")]
+        >>> rows = datasets.banknotes().query("status == 'counterfeit'").pca.fit(3).observations
+        >>> [int(rows.outliers(0.01, each).is_outlier.sum()) for each in ("classical", "resistant")]
+        [2, 16]
         """
         check_fraction("alpha", alpha)
         check_choice("method", method, ("resistant", "classical"))
@@ -210,7 +211,8 @@ def _flagged(
 ) -> pd.DataFrame:
     t2, spe, weight = values.to_numpy().T
     t2_limit, spe_limit = (
-        np.where(weight > 0, *pair) for pair in zip(limits, weightless_limits, strict=True)
+        np.where((weight > 0) | np.isnan(t2), *pair)
+        for pair in zip(limits, weightless_limits, strict=True)
     )
     unknown = np.isnan(t2) | (np.isnan(t2_limit) & np.isnan(spe_limit) & ~np.isinf(spe))
     flags = pd.arrays.BooleanArray((t2 > t2_limit) | (spe > spe_limit) | np.isinf(spe), unknown)

@@ -254,6 +254,8 @@ class PCAResult[Data: Input](OneTable[Data]):
     if not TYPE_CHECKING:  # A type checker would take every name for a member.
 
         def __getattr__(self, name: str) -> Any:
+            if isinstance(getattr(type(self), name, None), property):
+                return object.__getattribute__(self, name)  # It has its own error to give.
             spaces = {
                 "variables": Variables,
                 "observations": Observations,

@@ -317,7 +317,7 @@ class PCAPlots(ComponentPlots):
         whole, panels = draw.canvas.panels(ax, len(views), 2, 0.85, 0.8)
         for panel, each in zip(panels, views, strict=False):
             if each == "mahalanobis":
-                distance, limit = (np.asarray(rows._mahalanobis), rows.mahalanobis_limit(alpha))
+                distance, limit = (np.asarray(rows.mahalanobis), rows.mahalanobis_limit(alpha))
                 draw.lines.distances(panel, self._layout.row_index, distance, limit, alpha)
             else:
                 draw.lines.t2_against_spe(panel, Observations(self._pca._flat).outliers(alpha))

@@ -19,7 +19,7 @@ from pca_accessor.stats.evidence import Measuring, require_rows, sampler_of
 from pca_accessor.stats.factors import mean_floor, some_pairs
 from pca_accessor.stats.sampling import common_vector_root
 from pca_accessor.stats.serial import dependence
-from pca_accessor.stats.spread import FEWEST_ROWS, Sampler, product_inflation
+from pca_accessor.stats.spread import Sampler, has_enough, product_inflation
 
 
 @dataclass
@@ -142,7 +142,8 @@ class CommonEvidence(Measuring):
         sets = np.array([[1, 1, 1], [0, 1, 1], [0, 0, 1], [0, 1, 0]])
         sizes = sets @ dimensions
         kept = sizes / np.maximum(np.vecdot(sets @ squares, sets) - noise * sizes**2, sizes)
-        return np.append(factors if 1 / effective >= FEWEST_ROWS else np.nan * factors, kept)
+        n = 1 / (shares @ (1 / (m + 1)))
+        return np.append(np.where(has_enough(n, n * effective), factors, np.nan), kept)
 
     def _loading_errors(self, serial: bool) -> Array:
         fit, models = self.fit, self.fit.batch.models

@@ -84,7 +84,7 @@ class Measuring(ABC):
         """Return a finding, or its first `count` columns, and measure it if it is not known."""
         if name not in self.measured or self.measured[name].shape[-1] < count:
             with np.errstate(all="ignore"), threads_for(self.shape, busy=True):
-                self.measured[name] = np.asarray(measure(), dtype=float)
+                self.measured[name] = np.asarray(measure())
         return self.measured[name][..., : count or None]
 
 
@@ -142,24 +142,30 @@ class Evidence(Measuring):
         if fit.scores_hold_rows:
             self.measured["steps"] = np.empty(0) if self.steps is None else self.steps
             return
-        (n, p), count = (float(fit.model.n_obs), len(fit.model.mean)), fit.model.count
-        every = count + _SPARE if p > FEW_LOADINGS else spectra.rank
-        self.assumption(None)
-        for serial in (False, True):
-            self.eigenvalues(serial, max(min(every, spectra.rank), count))
+        (p, count), n = fit.model.vectors.shape, float(fit.model.n_obs)
+        default = self.assumption(None).serial
+        # All of it would take a hundred times as long as the fit, so large data keeps less.
+        small = n * p <= 10**7
+        every = max(min(spectra.rank, count + _SPARE if p > 300 else p), count) if small else count
+        for serial in (False, True) if small and not fit.options.frequencies else (default,):
+            self.eigenvalues(serial, every)
             self.gap_pvalues(serial, count)
-            if n * p * count <= 10**9:
-                self.loading_errors(serial)
-            if not fit.imputed and (n * p <= 10**7 or p < min(n, FEW_LOADINGS)):
-                if (
-                    spectra.rank == np.count_nonzero(fit.model.multiplier) > 1
-                    and not fit.options.estimates_scale
+            if (
+                (small or p < 300)
+                and not fit.imputed
+                and 1 < spectra.rank >= np.count_nonzero(fit.model.variances)
+            ):
+                self.correlation_factor(serial)
+                if not fit.options.estimates_scale and fit.model.variances.all(
+                    where=fit.model.multiplier > 0
                 ):
                     self.shape_factors(serial)
-                if spectra.rank > 1:
-                    self.cross_validated_count(serial)
+            if small:
+                self.loading_errors(serial)
+            if small and not fit.imputed:
                 self.parallel_limits(serial)
-        if p * count <= FEW_LOADINGS:
+                self.cross_validated_count(serial)
+        if small and p * count <= FEW_LOADINGS:
             self.loading_correlations(0, 0)
 
     def eigenvalues(self, serial: bool, count: int) -> tuple[Array, Array]:
@@ -214,7 +220,8 @@ class Evidence(Measuring):
             return self._loading_correlations(np.array([j, k]))[:p, p:]
 
         def measure() -> Array:
-            return self._loading_correlations(np.arange(count))[np.tril_indices(p * count)]
+            # Seven digits are plenty for an estimated correlation, and halve a saved file.
+            return self._loading_correlations(np.arange(count))[lower].astype(np.float32)
 
         lower = np.tril_indices(p * count)
         every = np.empty((p * count,) * 2)

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from pca_accessor.arrays import Array, Rows
-from pca_accessor.stats.spread import FEWEST_ROWS, Sampler, product_inflation
+from pca_accessor.stats.spread import Sampler, has_enough, product_inflation
 
 #: Takes rows (p, r) to scores (q, r).
 type Scores = Callable[[Array], Array]
@@ -43,7 +43,7 @@ def shape_factors(sampler: Sampler, scores: Scores, values: Array, n: float) -> 
     inflation, least, _ = spread[q:].pooled(1.0 * weights).inflation(floors)
     # The mean and each earlier component have cost an effective row, not just a row.
     cost = 1 + np.arange(1, q) * (least - 1) / n
-    return _if_enough(factors * inflation * np.minimum(cost, 1.5), n / least)
+    return _if_enough(factors * inflation * np.minimum(cost, 1.5), n, least)
 
 
 def correlation_factor(sampler: Sampler, scores: Scores, correlations: Array, n: float) -> Array:
@@ -61,7 +61,7 @@ def correlation_factor(sampler: Sampler, scores: Scores, correlations: Array, n:
         spread = sampler.spread(partial(_products, scores, left, right), q + len(left), centre=True)
         pooled = spread[q:].pooled(np.ones((1, len(left))))
         inflation, least, _ = pooled.inflation(mean_floor(spread.persistence[:q]))
-    return np.concatenate([_if_enough(tails * inflation, n / least), tails, inflation])
+    return np.concatenate([_if_enough(tails * inflation, n, least), tails, inflation])
 
 
 def mean_floor(persistence: Array) -> float:
@@ -76,8 +76,8 @@ def _kurtosis(variance: Array, normal: Array, sampler: Sampler, n: float) -> Arr
     return np.asarray(variance * n * (rows + 1) / rows / normal)
 
 
-def _if_enough(factors: Array, n: Array | float) -> Array:
-    return np.where(n >= FEWEST_ROWS, factors, np.nan)
+def _if_enough(factors: Array, n: float, inflation: Array | float = 1.0) -> Array:
+    return np.where(has_enough(n, inflation), factors, np.nan)
 
 
 def _tail_sizes(scores: Scores, tails: Array, z: Array, rows: Rows) -> Array:

@@ -89,6 +89,12 @@ class Limits:
         tried = min(
             count, (1 if steps is None else 3) + _ENOUGH_HELD_OUT * count // int(model.n_obs)
         )
+        # Many variables make each fit dear, and the SPE of a few rows tell much.
+        tried = (
+            min(tried, 4)
+            if kind != "new" and fit.options.estimates_scale and p > n > 200
+            else tried
+        )
         t2, spe = self._held_out(data, rows, np.where(folds < tried, folds, -1)).T
         weights = rows.weights
         if fit.imputed:

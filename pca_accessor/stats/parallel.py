@@ -76,7 +76,10 @@ def _largest_rows(rows: AnalysedRows, moved: Influences) -> Array:
 def _slow_waves(rows: AnalysedRows, moved: Influences, steps: Array) -> Array:
     """Return the cosine transform of the sums over stretches of time, scaled likewise."""
     (used,) = rows.counts.nonzero()
-    places, shares = stretches(steps[used], _EXPLICIT), rows.weights[used] / rows.weights.sum()
+    places, shares = (
+        stretches(steps, _EXPLICIT, rows.counts > 0)[used],
+        rows.weights[used] / rows.weights.sum(),
+    )
     entries = shares / np.sqrt(np.bincount(places, shares))[places]
     summing = sparse.csc_array((entries, (places, used)), (places.max() + 1, len(steps)))
     sums = rows.matrix.fold(0, partial(_summed, summing, moved), iadd)

@@ -44,9 +44,7 @@ class Assumption:
     @property
     def hint(self) -> str:
         """What to tell a user whose rows may be serial after all."""
-        advice = (
-            " They look dependent in their given order: if it is that of time, pass serial=True."
-        )
+        advice = "\nThey look dependent in their given order. If that is time, pass serial=True."
         return advice * self.suspect
 
     def said(self, errors: ArrayLike = 0.0) -> str:

@@ -19,8 +19,6 @@ from pca_accessor.models.rows import stretches
 #: Takes some rows as (p, r), and their places, to a new array (m, r).
 type Influence = Callable[[Array, Rows], Array]
 
-#: With fewer effective rows, a variance cannot be told from the data.
-FEWEST_ROWS = 10 - 1e-9
 MOST_STRETCHES, _FEWEST_STRETCHES = 1024, 32
 #: So many influences stay in the processor's cache together.
 _PIECE = 2**16
@@ -81,13 +79,19 @@ class Spread:
         """Return each mean's standard error, or NaN, and its degrees of freedom."""
         inflation, least, width = self.inflation(floor)
         dof = 1 / np.maximum(width + (self.kurtosis - 3) / (2 * self.n_rows), 1 / self.n_rows)
-        enough = n_effective / least >= FEWEST_ROWS
+        enough = has_enough(n_effective, least)
         return np.where(enough, np.sqrt(inflation * self.variance), np.nan), dof
 
     def widened(self, floor: Array | float, n_effective: Array | float) -> Array:
         """Return standard errors of which 1.96 to either side make a 95% interval."""
         errors, dof = self.errors(floor, n_effective)
         return np.asarray(errors * special.stdtrit(dof, 0.975) / special.ndtri(0.975))
+
+
+def has_enough(n: Array | float, inflation: Array | float = 1.0) -> Array:
+    """Tell whether rows count for about ten independent ones, and so can show a variance."""
+    # Persistence is estimated generously, so fewer will do than where the count is known.
+    return np.asarray((n > 10 - 1e-9) & (n > 7 * inflation))
 
 
 def product_inflation(left: Array, right: Array) -> Array:
@@ -114,13 +118,12 @@ class Sampler:
         Variances are about zero, unless the influences have means to `centre` them on.
         """
         n, places, lengths = self.counts.sum(), None, None
-        shares = self.weights * reciprocal(self.counts) / self.weights.sum()
+        shares = np.maximum(self.counts, 1.0)
+        np.divide(self.weights, shares, out=shares)
+        shares /= self.weights.sum()
         if self.steps is not None:
-            most = int(np.clip(2**20 // count, _FEWEST_STRETCHES, MOST_STRETCHES))
-            (used,) = self.counts.nonzero()
-            places = np.zeros(len(shares), dtype=int)
-            places[used] = stretches(self.steps[used], most)
-            places = places[used[np.maximum((self.counts > 0).cumsum() - 1, 0)]]
+            most = int(np.clip(2**19 // count, _FEWEST_STRETCHES, MOST_STRETCHES))
+            places = stretches(self.steps, most, self.counts > 0)
             lengths = np.bincount(places, self.counts)
         tally = _Tally(influence, count, cross, shares, self.counts, places)
         with np.errstate(all="ignore"):

@@ -67,7 +67,7 @@ def test_new_rows_may_have_or_lack_the_saved_index(df):
     scores = (df[[*"abc"]] - df[[*"abc"]].mean()) @ result.loadings
     close(result.transform(df), scores)
     close(result.transform(through_csv(df)), scores)
-    assert list(result.correlate(through_csv(df)).index) == [*"abc"]
+    assert list(result.correlate(through_csv(df)).index) == [*"abcg"]
 
 
 @pytest.mark.parametrize("way", ["frame", "dask", "dataset"])

@@ -33,7 +33,8 @@ PARTIAL = {"common", "xarray_partial_common"}
 
 def assert_same(found, want, exact=True, partial=False):
     assert type(found) is type(want)
-    assert repr(found) == repr(want)
+    if exact or type(want).__name__ != "CommonPCAResult":  # A version 1 file has normal theory.
+        assert repr(found) == repr(want)
     assert found.excluded.to_dict() == want.excluded.to_dict()
     for name in MEMBERS[type(want).__name__] + SPECIFIC * partial:
         left, right = getattr(found, name), getattr(want, name)

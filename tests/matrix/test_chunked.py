@@ -101,7 +101,7 @@ def test_passes_are_few_and_results_stay_lazy(rng, make, chunks, options, passes
     result = source.array.pca.fit(3, **options)
     repr(result), result._repr_html_(), result.summary(), result.scores
     result.transform(source.array), result.reconstruct(), result.residuals()
-    result.observations.cos2, result.diagnose(source.array).t2_contributions
+    result.observations.cos2, result.diagnose(source.array).cos2
     assert source.passes == passes
 
 

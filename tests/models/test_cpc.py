@@ -74,12 +74,12 @@ def test_the_partial_model(rng):
 @pytest.mark.parametrize("p", [1, 2, 8, 14])
 def test_the_hierarchy_is_nested(rng, p):
     data = pd.concat([table(rng, 60, p, noise=0.5) for _ in range(3)], keys=range(3))
-    found = data.groupby(level=0).pca.hierarchy()
+    found = data.groupby(level=0).pca.hierarchy(method="normal")
     middle = [f"CPC({q})" for q in range(p - 2, 0, -1)]
     assert list(found.index) == ["equal", "proportional", "CPC", *middle, "unrelated"]
     assert (found.statistic.diff().dropna() <= 1e-7).all()
     close(found.bic - found.statistic, (found.aic - found.statistic) / 2 * np.log(177))
-    close(found, data.groupby(level=0).pca.hierarchy(ddof=0))
+    close(found, data.groupby(level=0).pca.hierarchy(method="normal", ddof=0))
 
 
 @pytest.mark.parametrize("method", ["ml", "stepwise"])

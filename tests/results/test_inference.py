@@ -60,8 +60,8 @@ def test_heavy_tails_warn_and_the_bootstrap_covers(rng):
     def heavy(n):
         return normal(rng, n) / np.sqrt(rng.chisquare(5, (n, 1)) / 3)
 
-    with pytest.warns(UserWarning, match="heavier tails.*bootstrap"):
-        heavy(1000).pca.fit(2).inference.eigenvalue_intervals()
+    with pytest.warns(UserWarning, match="heavier tails.*sandwich"):
+        heavy(1000).pca.fit(2).inference.eigenvalue_intervals(method="normal")
     options = {"method": "bootstrap", "n_resamples": 200, "rng": rng}
     tables = [heavy(400).pca.fit(2).inference.eigenvalue_intervals(**options) for _ in range(120)]
     assert (covered(tables, np.linalg.eigvalsh(SIGMA)[:1:-1]) > 0.85).all()
@@ -104,10 +104,10 @@ def test_gaps(rng, missing):
     assert ((found.low < found.estimate) & (found.estimate < found.high)).all()
     if missing == "impute":
         with pytest.raises(ValueError, match="imputed"):
-            inference.north()
+            inference.north(method="normal")
     else:
         smallest = (data.notna().T.astype(int) @ data.notna()).min(axis=None)
-        close(inference.north().error, found.estimate * np.sqrt(2 / smallest))
+        close(inference.north(method="normal").error, found.estimate * np.sqrt(2 / smallest))
 
 
 @pytest.mark.parametrize("shape", [(200, 6), (30, 300)])
@@ -135,7 +135,7 @@ def test_north_needs_both_gaps(rng):
 
 
 def test_tied_and_zero_eigenvalues_have_no_loading_errors():
-    data = pd.DataFrame(np.vstack([np.eye(4), -np.eye(4)]) * [3, 1, 1, 0])
+    data = pd.DataFrame(np.vstack([np.eye(4), -np.eye(4)] * 2) * [3, 1, 1, 0])
     result = data.pca.fit()
     assert result.inference.loading_standard_errors().notna().all().tolist() == [
         True,
@@ -162,7 +162,12 @@ def test_xarray_gives_the_same_tables(rng):
     ("call", "message"),
     [
         (lambda: A.pca.fit(standardize=True).inference.bartlett(), "sphericity"),
-        (lambda: A.pca.fit(standardize=True).inference.loading_standard_errors(), "bootstrap"),
+        (
+            lambda: A.pca.fit(standardize=True).inference.loading_standard_errors(method="normal"),
+            "sandwich",
+        ),
+        (lambda: A.pca.fit().inference.north(method="normal", serial=True), "independent rows"),
+        (lambda: A.pca.fit().inference.north(method="bootstrap"), "one of"),
         (lambda: A.assign(c=A.a).pca.fit().inference.bartlett(), "full rank"),
         (lambda: A.assign(c=A.a).pca.fit().inference.kmo(), "full rank"),
         (lambda: A.T.pca.fit().inference.sphericity(), "full rank"),
@@ -172,7 +177,7 @@ def test_xarray_gives_the_same_tables(rng):
         (lambda: A.pca.fit().inference.proportion_test(2, 0.5), "from 1 to 1"),
         (lambda: A.pca.fit().observations.outliers(5), "between 0 and 1"),
         (lambda: A.assign(c=A.a).pca.fit().rotate(), r"keep\(2\)"),
-        (lambda: A.pca.fit().rotate("oblimin"), "one of"),
+        (lambda: A.pca.fit().rotate("equamax"), "one of"),
     ],
 )
 def test_what_does_not_apply_says_why(call, message):
