@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from types import MethodType
-from typing import Any
+from typing import Any, Never
 
 import pandas as pd
 import xarray as xr
+from xarray.computation.weighted import DataArrayWeighted, DatasetWeighted
 
 from pca_accessor import api
+from pca_accessor.hints import way_in
 from pca_accessor.labels.inputs import GROUPS, WINDOWS
 
 _USAGE = (
@@ -37,6 +39,9 @@ class PCAAccessor:
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(f".pca has no {name!r} here. {_USAGE}")
 
+    def __call__(self, *args: Any, **kwargs: Any) -> Never:
+        raise TypeError(f".pca is not a function. {_USAGE}")
+
     def __repr__(self) -> str:
         return _USAGE
 
@@ -51,17 +56,21 @@ class GroupsAccessor(PCAAccessor):
 class _Attached:
     """Makes a new accessor on each use. xarray's own would cache it, and so keep its data alive."""
 
-    def __init__(self, accessor: type[PCAAccessor]) -> None:
+    def __init__(self, accessor: Callable[[Any], Any]) -> None:
         self._accessor = accessor
 
     def __get__(self, host: object, owner: type) -> Any:
         return self._accessor if host is None else self._accessor(host)
 
 
-def attach(accessor: type[PCAAccessor], *hosts: type) -> None:
+def attach(accessor: Callable[[Any], Any], *hosts: type) -> None:
     """Put `accessor` on each class as `.pca`."""
     for host in hosts:
         setattr(host, "pca", _Attached(accessor))  # noqa: B010
+
+
+def _refuse(data: object) -> Never:
+    raise TypeError(f"A {type(data).__name__} has no .pca. {way_in(data)}")
 
 
 def register() -> None:
@@ -70,3 +79,4 @@ def register() -> None:
     pd.api.extensions.register_series_accessor("pca")(PCAAccessor)
     attach(PCAAccessor, xr.Dataset, xr.DataArray, *WINDOWS)
     attach(GroupsAccessor, *GROUPS)
+    attach(_refuse, xr.DataTree, DatasetWeighted, DataArrayWeighted)

@@ -5,10 +5,17 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack, overload
 
 import pandas as pd
 import xarray as xr
-from pandas.api.typing import DataFrameGroupBy, Expanding, ExponentialMovingWindow, Rolling
+from pandas.api.typing import (
+    DataFrameGroupBy,
+    Expanding,
+    ExponentialMovingWindow,
+    Expression,
+    Rolling,
+)
 from xarray.typing import DataArrayGroupBy, DataArrayRolling, DatasetRolling
 
 from pca_accessor.arguments import check_choice
+from pca_accessor.hints import helpful
 from pca_accessor.io.archive import read_archive
 from pca_accessor.io.codec import State
 from pca_accessor.io.files import FilePath
@@ -33,7 +40,8 @@ type FrameWindows = Rolling[Any] | Expanding[Any] | ExponentialMovingWindow[Any]
 type Groups = FrameGroups | DatasetGroupBy | DataArrayGroupBy
 type Series = pd.Series[Any]
 type Count = int | float | None
-type RowWeights = Hashable | pd.Series[Any] | xr.DataArray | None
+type Counts = int | Mapping[Any, int] | pd.Series[Any] | xr.DataArray | None
+type RowWeights = Hashable | Expression | pd.Series[Any] | xr.DataArray | None
 type _Weights = str | Mapping[Any, Any] | pd.Series[Any] | xr.DataArray | xr.Dataset
 type VariableWeights = _Weights | Sequence[_Weights] | None
 type Dims = Hashable | Sequence[Hashable] | None
@@ -49,12 +57,16 @@ class FitOptions(TypedDict, total=False):
     variable_weights: VariableWeights
     dim: Dims
     robust: bool
+    frequencies: RowWeights
+    n_obs: Counts
 
 
 class TableOptions(FitOptions, total=False):
     """The keywords of `fit`."""
 
     embed: int | None
+    center: bool
+    categorical: bool
 
 
 class CommonOptions(FitOptions, total=False):
@@ -103,6 +115,7 @@ def fit(
 def fit(
     data: DataArrayRolling, n_components: int | None = None, **options: Unpack[WindowOptions]
 ) -> RollingPCAResult[xr.DataArray]: ...
+@helpful
 def fit(
     data: Any,
     n_components: Count = None,
@@ -114,6 +127,10 @@ def fit(
     variable_weights: VariableWeights = None,
     dim: Dims = None,
     robust: bool = False,
+    center: bool = True,
+    categorical: bool = False,
+    frequencies: RowWeights = None,
+    n_obs: Counts = None,
     embed: int | None = None,
     lag: int = 0,
     max_gap: int = 5,
@@ -139,16 +156,26 @@ def fit(
         is "listwise", but windows "impute": they fill each gap once, from the past.
     ddof : float
         Variances are divided by ``n - ddof``.
-    weights : label, Series or DataArray, optional
+    weights : label, pd.col expression, Series or DataArray, optional
         Row weights, matched by label. A named column is then no variable.
     variable_weights : str, mapping, Series, DataArray, Dataset or list, optional
-        Multiplies each variable's variance. "coslat" weights grid cells by area, and
-        "balance" gives each data variable the same total variance. A list multiplies several.
+        Multiplies each variable's variance. "coslat" weights grid cells by area, "balance"
+        gives each data variable the same total variance, and "pareto" is 1 over the standard
+        deviation. A list multiplies several.
     dim : str or list of str, optional
         For xarray, the sample dimensions. The default is the only dimension, else "time".
     robust : bool
         Give outlying rows the weight zero. They are still scored, and the result's `inliers`
         marks the others.
+    center : bool
+        Subtract the means. Without it, `standardize` divides by the root mean squares.
+    categorical : bool
+        Let categorical, text and boolean columns take part, each level as a variable: factor
+        analysis of mixed data. The numeric columns are then standardized.
+    frequencies : label, pd.col expression, Series or DataArray, optional
+        How many identical rows each row stands for.
+    n_obs : int, or Series for groups, optional
+        The data is a covariance or correlation matrix, whole or as a triangle, from this many rows.
     embed : int, optional
         Each variable enters with this many values, its own and the earlier ones: singular
         spectrum analysis of a Series, extended EOFs of a field, dynamic PCA of a table.
@@ -177,23 +204,19 @@ def fit(
         raise ValueError(
             "A Series is one variable. Analyse it with its lags, as in fit(2, embed=12)."
         )
-    if embed is not None and missing == "impute" and not moving:
-        raise ValueError(
-            "missing='impute' would fill each lag of a gap differently, so it cannot go with "
-            "embed=. Fill the gaps first, as with interpolate(), or pass missing='pairwise'."
-        )
-    if missing is None:
-        missing = "impute" if moving else "listwise"
     options = Options(
         n_components,
         standardize,
-        missing,
+        ("impute" if moving else "listwise") if missing is None else missing,
         ddof,
         max_gap=max_gap,
         embed=1 if embed is None else embed,
         robust=robust,
+        center=center,
     )
-    request = Request(options, weights, variable_weights, dim)
+    request = Request.of(
+        options, weights, variable_weights, dim, frequencies, n_obs, categorical, moving
+    )
     if moving:
         return request.windows(data, lag)
     if lag != 0 or max_gap != 5:
@@ -214,6 +237,7 @@ def fit_common(
 def fit_common(
     grouped: DataArrayGroupBy, n_components: Count = None, **options: Unpack[CommonOptions]
 ) -> CommonPCAResult[xr.DataArray]: ...
+@helpful
 def fit_common(
     grouped: Any,
     n_components: Count = None,
@@ -227,6 +251,8 @@ def fit_common(
     variable_weights: VariableWeights = None,
     dim: Dims = None,
     robust: bool = False,
+    frequencies: RowWeights = None,
+    n_obs: Counts = None,
 ) -> Any:
     """Fit components that all groups share. ``grouped.pca.fit_common(...)`` is the same call.
 
@@ -240,7 +266,7 @@ def fit_common(
         a time, is cheap for a few of many variables, and accepts singular groups.
     n_common : int, optional
         Fit the partial model, in which only this many components are common.
-    standardize, missing, ddof, weights, variable_weights, dim, robust
+    standardize, missing, ddof, weights, variable_weights, dim, robust, frequencies, n_obs
         As in `fit`. Standardizing uses the pooled within-group deviations, and gaps can
         only be "listwise".
 
@@ -261,10 +287,11 @@ def fit_common(
     if method == "stepwise" and n_common is not None:
         raise ValueError("n_common needs method='ml'. For stepwise, pass n_components.")
     options = Options(n_components, standardize, _listwise(missing), ddof, robust=robust)
-    request = Request(options, weights, variable_weights, dim)
+    request = Request.of(options, weights, variable_weights, dim, frequencies, n_obs)
     return request.common(grouped, method == "stepwise", n_common)
 
 
+@helpful
 def hierarchy(
     grouped: Groups,
     *,
@@ -275,6 +302,8 @@ def hierarchy(
     variable_weights: VariableWeights = None,
     dim: Dims = None,
     robust: bool = False,
+    frequencies: RowWeights = None,
+    n_obs: Counts = None,
     method: Method = "sandwich",
     serial: bool | None = None,
 ) -> pd.DataFrame:
@@ -285,7 +314,7 @@ def hierarchy(
     Parameters
     ----------
     grouped : groupby of a DataFrame, Dataset or DataArray
-    standardize, missing, ddof, weights, variable_weights, dim, robust
+    standardize, missing, ddof, weights, variable_weights, dim, robust, frequencies, n_obs
         As in `fit_common`. The tests do not depend on `ddof`.
     method : {"sandwich", "normal"}
         "sandwich" assumes neither normal nor independent rows. "normal" gives the textbook's
@@ -309,7 +338,9 @@ def hierarchy(
     'CPC(4)'
     """
     options = Options(None, standardize, _listwise(missing), ddof, robust=robust)
-    return Request(options, weights, variable_weights, dim).hierarchy(grouped, method, serial)
+    return Request.of(options, weights, variable_weights, dim, frequencies, n_obs).hierarchy(
+        grouped, method, serial
+    )
 
 
 def load(path: FilePath) -> Any:

@@ -15,6 +15,48 @@ from pca_accessor.prepare.screening import gappiest
 from pca_accessor.scatter.passes import sum_rows
 from pca_accessor.scatter.sums import DiagonalSums
 
+_NO_ROWS = "A matrix has no rows. Fit the data that it came from."
+#: Why some options cannot go together, and the way out.
+_CONFLICTS = {
+    ("missing='impute'", "embed="): (
+        "Each lag of a gap would be filled differently. Fill the gaps first, as with "
+        "interpolate(), or pass missing='pairwise'."
+    ),
+    ("robust=True", "windows"): (
+        "Each row would be judged by later ones. Clip wild values first, or fit each period with "
+        "groupby or resample."
+    ),
+    (
+        "categorical=True",
+        "windows",
+    ): "Levels come and go. Fit each period with groupby or resample.",
+    ("categorical=True", "embed="): "Lag the columns yourself, with shift().",
+    ("categorical=True", "center=False"): "The levels' indicators are centred by definition.",
+    ("frequencies=", "weights="): "Expand the rows with df.loc[df.index.repeat(counts)].",
+    ("frequencies=", "windows"): "Counted rows have no order. Pass the counts as weights=.",
+    ("frequencies=", "embed="): "Counted rows have no order. Pass the counts as weights=.",
+    **{
+        ("n_obs=", other): _NO_ROWS
+        for other in (
+            "windows",
+            "weights=",
+            "frequencies=",
+            "categorical=True",
+            "center=False",
+            "robust=True",
+            "embed=",
+            "missing='impute'",
+        )
+    },
+}
+
+
+def check_together(given: dict[str, bool]) -> None:
+    """Raise if two of the options that were `given` cannot go together."""
+    for (first, second), why in _CONFLICTS.items():
+        if given[first] and given[second]:
+            raise ValueError(f"{first} and {second} cannot go together. {why}")
+
 
 def check_table(table: Table, codes: Array | None = None) -> None:
     """Refuse, or warn of, what people leave in tables by mistake. `codes` are the rows' groups."""
@@ -101,7 +143,12 @@ def warn_of_groups(table: Table, groups: inputs.Groups, models: Model, options: 
 
 def warn_of_negative(model: Model, options: Options) -> None:
     """Warn of a negative eigenvalue."""
-    if not options.scatter.complete_rows and (model.values < 0).any():
+    if options.from_matrix and (model.values < 0).any():
+        warn(
+            f"The matrix has a negative eigenvalue, {np.nanmin(model.values):.3g}, as rounding or "
+            "pairwise gaps can cause. That component's loadings are set to zero. Keep fewer."
+        )
+    elif not options.scatter.complete_rows and (model.values < 0).any():
         warn(
             f"A pairwise matrix has a negative eigenvalue, {np.nanmin(model.values):.3g}, because "
             "its entries come from different rows. That component's loadings and scores are set "

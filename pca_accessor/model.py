@@ -110,6 +110,22 @@ class Model(Record):
         """The correlations of the variables with the scores. NaN for a constant."""
         return np.asarray(self.patterns * reciprocal(self.deviation, np.nan)[..., None])
 
+    @property
+    def communalities(self) -> Array:
+        """The share of each variable's variance that the components explain."""
+        return np.where(self.active, np.square(self.correlations).sum(axis=-1), np.nan)
+
+    @property
+    def covariance(self) -> Array:
+        """The components' covariance matrix in the data's units, with the whole variances."""
+        patterns = np.nan_to_num(self.patterns)
+        matrix: Array = patterns @ patterns.mT
+        own = np.arange(matrix.shape[-1])
+        matrix[..., own, own] = np.maximum(matrix[..., own, own], self.deviation**2)
+        known = ~np.isnan(self.mean + self.values[..., :1])
+        np.copyto(matrix, np.nan, where=~(known[..., None] & known[..., None, :]))
+        return matrix
+
     def scale(self, standardized: bool) -> Array:
         """Return what each variable is divided by, with NaN for what sits out."""
         return np.where(self.active, self.deviation if standardized else 1.0, np.nan)

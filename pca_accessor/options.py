@@ -6,8 +6,8 @@ from typing import Any, Literal, Self
 
 from pca_accessor.arguments import check_choice, check_count, is_count, is_number
 from pca_accessor.arrays import Array
-from pca_accessor.errors import CountError
-from pca_accessor.scatter.kinds import Listwise, Pairwise, Scatter
+from pca_accessor.errors import CountError, NotFittedSoError
+from pca_accessor.scatter.kinds import Given, Listwise, Pairwise, Scatter
 
 type Missing = Literal["listwise", "pairwise", "impute"]
 
@@ -23,6 +23,10 @@ class Options:
     variable_weights: Array | None = None
     #: The data variable of each column, where all are to have the same total variance.
     balance: Array | None = None
+    #: Whether each variable is divided by the square root of its deviation.
+    pareto: bool = False
+    #: Where levels of categories take part: each column's category, or -1 for a number.
+    levels: Array | None = None
     #: The first column of each field, where the variables are the cells of fields.
     field_starts: Array | None = None
     #: In windows, a series that has missed more rows than this has ended.
@@ -35,6 +39,8 @@ class Options:
     robust: bool = False
     #: Whether the row weights count identical rows.
     frequencies: bool = False
+    #: Whether the rows are those of a covariance or correlation matrix.
+    from_matrix: bool = False
     #: Whether the result knows nothing of its rows, and so has only the textbook's inference.
     textbook: bool = False
     #: Whether data with fewer than `n_components` components gives those that it has.
@@ -53,9 +59,12 @@ class Options:
     @cached_property
     def scatter(self) -> Scatter:
         """The way to estimate the covariance matrix."""
+        if self.from_matrix:
+            return Given(self.ddof)
+        shared = self.ddof, self.center, self.frequencies
         if self.missing == "pairwise":
-            return Pairwise(self.ddof, self.standardize)
-        return Listwise(self.ddof)
+            return Pairwise(*shared, correlations=self.standardize)
+        return Listwise(*shared)
 
     @property
     def fills_gaps(self) -> bool:
@@ -87,12 +96,30 @@ class Options:
     @property
     def rescales(self) -> bool:
         """Whether the analysed variables differ in scale from the data's."""
-        return self.standardize or not (self.variable_weights is self.balance is None)
+        return self.estimates_scale or self.variable_weights is not None
 
     @property
     def estimates_scale(self) -> bool:
         """Whether the variables are divided by something that the data gives."""
-        return self.standardize or self.balance is not None
+        return self.standardize or self.pareto or self.balance is not None
+
+    @property
+    def is_plain_correlation(self) -> bool:
+        """Whether every analysed variable has the variance 1."""
+        return self.standardize and self.variable_weights is self.balance is self.levels is None
+
+    def dimensions(self, active: Array) -> int:
+        """Count the directions that the `active` variables (p) span. A category's levels sum to 1."""
+        categories = () if self.levels is None else set(self.levels[active].tolist()) - {-1}
+        return int(active.sum()) - len(categories)
+
+    def require_rows(self, what: str) -> None:
+        """Raise if the input was a matrix, from which `what` cannot be had."""
+        if self.from_matrix:
+            raise NotFittedSoError(
+                f"{what} needs the rows or their means, and a fit with n_obs= has only their "
+                "matrix. Fit the data that the matrix came from."
+            )
 
     def for_prepared(self, **changes: Any) -> Self:
         """Return changed options for rows that have been through their preparation steps."""

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from pca_accessor import checks
-from pca_accessor.arrays import Array
 from pca_accessor.errors import GroupError
 from pca_accessor.labels import inputs
 from pca_accessor.labels.layout import Table
 from pca_accessor.labels.matching import listing
+from pca_accessor.labels.matrices import read_matrices
 from pca_accessor.labels.times import require_even_steps
 from pca_accessor.labels.weights import labelled_options
 from pca_accessor.models.cpc.fit import compare_groups, fit_common
@@ -39,15 +39,54 @@ class Request:
     """The options of a call, some of which still have to be matched to labels."""
 
     options: Options
-    weights: Any
+    reading: inputs.Reading
     variable_weights: Any
-    dim: Any
+    n_obs: Any
+
+    @classmethod
+    def of(
+        cls,
+        options: Options,
+        weights: Any,
+        variable_weights: Any,
+        dim: Any,
+        frequencies: Any,
+        n_obs: Any,
+        categorical: bool = False,
+        moving: bool = False,
+    ) -> Request:
+        """Gather the arguments of a call, and refuse those that do not go together."""
+        if categorical not in (True, False):
+            raise TypeError(f"categorical={categorical!r} must be True or False.")
+        counts, from_matrix = frequencies is not None, n_obs is not None
+        checks.check_together(
+            {
+                "windows": moving,
+                "n_obs=": from_matrix,
+                "weights=": weights is not None,
+                "frequencies=": counts,
+                "categorical=True": categorical,
+                "center=False": not options.center,
+                "robust=True": options.robust,
+                "embed=": options.embed > 1,
+                "missing='impute'": options.fills_gaps and not moving,
+            }
+        )
+        options = replace(
+            options, frequencies=counts, standardize=options.standardize or categorical
+        )
+        if from_matrix:
+            options = replace(options, from_matrix=True, textbook=True, missing="listwise")
+        reading = inputs.Reading(frequencies if counts else weights, dim, counts, categorical)
+        return cls(options, reading, variable_weights, n_obs)
 
     def table(self, data: Any) -> PCAResult[Any]:
         """Fit one table. Groups and windows make the same trip, with a batch of models."""
+        reading = self.reading
+        if self.options.from_matrix and reading.dim is None and getattr(data, "dims", None):
+            reading = replace(reading, dim=next(iter(data.dims)))
         # Read: a matrix that views the user's arrays, and a layout that holds their labels.
-        table = inputs.read_table(data, self.weights, self.dim)
-        options = self._options_for(table)
+        table, options = self._checked(inputs.read_table(data, reading))
         if options.embed > 1:
             require_even_steps(table.layout.times())
         # Gaps make each value cost more, so that threads repay on smaller tables.
@@ -65,8 +104,8 @@ class Request:
 
     def groups(self, grouped: Any) -> GroupedPCAResult[Any]:
         """Fit each group."""
-        table, groups = inputs.read_groups(grouped, self.weights, self.dim)
-        options = self._options_for(table, groups.codes)
+        table, groups = inputs.read_groups(grouped, self.reading)
+        table, options = self._checked(table, groups)
         given, table = table.matrix, inputs.embedded(table, groups.codes, options.embed)
         with table.computing(busy=True) as matrix:
             if options.robust:
@@ -81,13 +120,9 @@ class Request:
 
     def windows(self, window: Any, lag: int) -> RollingPCAResult[Any]:
         """Fit each window."""
-        if self.options.robust:
-            raise ValueError(
-                "robust=True would judge each row by later ones, so windows cannot take it. "
-                "Clip wild values first, or fit each period with groupby or resample."
-            )
-        given = inputs.read_windows(window, self.weights, self.dim)
-        options = self._options_for(given.table, given.panel_codes)
+        given = inputs.read_windows(window, self.reading)
+        checks.check_table(given.table, given.panel_codes)
+        options = labelled_options(self.options, given.table.layout, self.variable_weights)
         table = inputs.embedded(given.table, given.panel_codes, options.embed)
         layout = whole = table.layout
         with table.computing(busy=True) as matrix:
@@ -118,15 +153,20 @@ class Request:
             said = evidence.said(assumed, factors[0] if factors else 0.0)
             return assuming(hierarchy_table(matrices, full, factors), said)
 
-    def _options_for(self, table: Table, codes: Array | None = None) -> Options:
-        """Check what was read, and match the options to it. `codes` are the rows' groups."""
-        checks.check_table(table, codes)
-        return labelled_options(self.options, table.layout, self.variable_weights)
+    def _checked(self, table: Table, groups: inputs.Groups | None = None) -> tuple[Table, Options]:
+        """Check what was read, and match the options to it."""
+        options = self.options
+        if options.from_matrix:
+            table, unit = read_matrices(table, groups, self.n_obs, options.ddof)
+            options = replace(options, standardize=options.standardize or unit)
+        else:
+            checks.check_table(table, groups and groups.codes)
+        return table, labelled_options(options, table.layout, self.variable_weights)
 
     @contextmanager
     def _comparing(self, grouped: Any) -> Iterator[tuple[Table, inputs.Groups, Options]]:
         """Read groups that are to be compared, and put their labels into errors."""
-        table, groups = inputs.read_groups(grouped, self.weights, self.dim)
+        table, groups = inputs.read_groups(grouped, self.reading)
         groups = groups.observed()
         if len(groups.labels) < 2:
             found = f"only one, {listing(groups.labels)}" if len(groups.labels) else "none"
@@ -134,7 +174,7 @@ class Request:
                 f"Common components need at least two groups, and there is {found}. For a "
                 "single group, use .pca.fit()."
             )
-        options = self._options_for(table, groups.codes)
+        table, options = self._checked(table, groups)
         try:
             with table.computing(busy=True) as matrix:
                 if options.robust:

@@ -25,11 +25,15 @@ def variance_table(values: Array, ratio: Array, index: pd.Index) -> pd.DataFrame
 def matrix_name(options: Options) -> str:
     """Say which matrix was analysed."""
     weighted = options.variable_weights is not None or options.balance is not None
-    return "weighted " * weighted + ("correlation" if options.standardize else "covariance")
+    name = "correlation" if options.standardize else "covariance"
+    name = name if options.levels is None else "mixed-data"
+    return "uncentred " * (not options.center) + "weighted " * (weighted or options.pareto) + name
 
 
 def rows_fact(n_obs: int, n_rows: float, options: Options, why: str = "gaps") -> str:
     """Say how many rows were used, and why not the others."""
+    if options.from_matrix or options.frequencies:
+        return f"{n_obs:,}, by {'n_obs=' if options.from_matrix else 'their frequencies'}"
     fact = f"{n_obs:,} used"
     if n_rows > n_obs:  # False for the NaN length of a dask DataFrame.
         why = "outlying values, " * options.robust + why

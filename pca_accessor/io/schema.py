@@ -14,8 +14,10 @@ from pca_accessor.io.codec import State
 from pca_accessor.labels.inputs import Groups
 from pca_accessor.labels.layout import Layout
 from pca_accessor.labels.pandas.frame import FrameLayout
+from pca_accessor.labels.pandas.mixed import MixedLayout
 from pca_accessor.labels.xarray.fields import Field
 from pca_accessor.labels.xarray.grid import GridLayout
+from pca_accessor.labels.xarray.mixed import MixedGridLayout
 from pca_accessor.matrix.source import Source
 from pca_accessor.model import Model
 from pca_accessor.models.batch import Batch
@@ -33,7 +35,7 @@ from pca_accessor.prepare.steps import Step
 _MODEL = "mean deviation multiplier active values vectors total n_obs n_effective slopes"
 _OPTIONS = (
     "n_components standardize missing ddof variable_weights balance field_starts max_gap embed "
-    "center robust frequencies textbook"
+    "center robust frequencies textbook from_matrix pareto levels"
 )
 _FRAME = "index columns left_out attrs series"
 _GRID = "samples coords attrs is_array left_out companions"
@@ -73,17 +75,23 @@ def _write_layout(layout: Layout) -> State:
     given = layout.as_given.in_memory()
     if isinstance(given, GridLayout):
         fields = [_take(each, _FIELD) for each in given.fields]
-        return State(_take(given, _GRID), fields=fields, lags=layout.lags)
-    return State(_take(given, _FRAME), lags=layout.lags)
+        state = State(_take(given, _GRID), fields=fields)
+    else:
+        state = _take(given.by_source if isinstance(given, MixedLayout) else given, _FRAME)
+    mixed = given.category_numbers() is not None
+    return State(state, lags=layout.lags, levels=given.levels if mixed else None)
 
 
 def _read_layout(state: State) -> Layout:
     layout: Layout
+    levels = state.get("levels")
     if "fields" in state:
         fields = [Field(**_pick(each, _FIELD)) for each in state["fields"]]
-        layout = GridLayout(fields=fields, **_pick(state, _GRID))
+        kind = GridLayout if levels is None else MixedGridLayout
+        layout = kind(fields=fields, levels=dict(levels or {}), **_pick(state, _GRID))
     else:
-        layout = FrameLayout(**_pick(state, _FRAME))
+        plain = FrameLayout(**_pick(state, _FRAME))
+        layout = plain if levels is None else MixedLayout.of(plain, dict(levels))
     return layout.lagged(state["lags"]) if state.get("lags", 1) > 1 else layout
 
 

@@ -7,19 +7,50 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pca_accessor.arrays import Array
+from pca_accessor.arrays import ALL, Array, Rows
 from pca_accessor.labels.columns import plain_array, read_column
+from pca_accessor.labels.matching import listing
 
 
 def levels_of(values: Any, name: Hashable) -> tuple[Array, pd.Index] | None:
     """Return each row's level, or -1, and the levels. None unless the column holds categories."""
     if values.dtype.kind in "fiumM":
         return None
-    reason = read_column(values, name)
-    if not isinstance(reason, str) or reason not in ("categorical", "text"):
-        return None
-    codes, levels = pd.factorize(plain_array(values), sort=True)
-    return codes, pd.Index(levels, dtype=object, tupleize_cols=False)
+    column = pd.Series(plain_array(values), copy=False)
+    # A gap turns a column of booleans into objects.
+    if column.dtype.kind != "b" and pd.api.types.infer_dtype(column) != "boolean":
+        reason = read_column(values, name)
+        if not isinstance(reason, str) or reason not in ("categorical", "text"):
+            return None
+    return pd.factorize(column, sort=True)
+
+
+def codes_among(values: Any, levels: pd.Index, name: Hashable) -> Array:
+    """Return the position of each new value among the fitted levels, or -1 for a gap."""
+    codes, given = pd.factorize(pd.Series(plain_array(values), copy=False))
+    places = levels.astype(object).get_indexer(given.astype(object))
+    if (places < 0).any():
+        raise ValueError(
+            f"{name!r} has the level {listing(given[places < 0])}, which the fit has not seen. "
+            "Make it a gap, or fit again with its rows."
+        )
+    return np.asarray(np.append(places, -1)[codes])
+
+
+def indicators(codes: Array, count: int, rows: Rows = ALL, columns: slice = ALL) -> Array:
+    """Return a column of 0 and 1 for each of `count` levels, and NaN for a gap."""
+    codes, wanted = codes[rows], np.arange(count, dtype=codes.dtype)[columns]
+    values = np.equal(wanted[:, None], codes).astype(float).T
+    if codes.min(initial=0) < 0:
+        values[codes < 0] = np.nan
+    return np.asarray(values)
+
+
+def likeliest(shares: Array, levels: pd.Index) -> Any:
+    """Return each row's level with the largest of its `shares` (n, levels), or a gap."""
+    known = ~np.isnan(shares)
+    codes = np.where(known, shares, -np.inf).argmax(axis=1)
+    return pd.Series(levels).take(codes).reset_index(drop=True).where(known.any(axis=1)).array
 
 
 def identifies_rows(codes: Array, levels: pd.Index) -> bool:

@@ -86,6 +86,8 @@ def read_column(values: Any, name: Hashable) -> Panel | str:
         return reason
     if isinstance(values, np.ndarray):
         return values[:, None]
+    if isinstance(values.dtype, pd.SparseDtype) and not outgrows_float64(values.dtype.subtype):
+        return Computed((len(values), 1), partial(_as_floats, values))
     native = getattr(values.dtype, "numpy_dtype", np.dtype(object))
     stored = getattr(values.dtype, "subtype", native)
     if native.kind != "O" and not values.isna().any():

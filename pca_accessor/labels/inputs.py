@@ -9,13 +9,17 @@ import pandas as pd
 import xarray as xr
 
 from pca_accessor.arrays import Array
+from pca_accessor.hints import way_in
 from pca_accessor.labels import hosts
+from pca_accessor.labels.expressions import names_in
 from pca_accessor.labels.layout import Layout, Table
 from pca_accessor.labels.matching import listing
 from pca_accessor.labels.pandas.frame import FrameLayout, is_dask_frame, read_frame
+from pca_accessor.labels.pandas.mixed import read_mixed
 from pca_accessor.labels.times import require_even_steps
 from pca_accessor.labels.weights import row_weights
 from pca_accessor.labels.xarray.grid import GridLayout, read_grid, time_dimension
+from pca_accessor.labels.xarray.mixed import read_mixed_grid
 from pca_accessor.models.windows.bounds import Decay, Windows
 from pca_accessor.prepare.embedding import Embedding
 from pca_accessor.scatter.row_sets import group_sizes, rows_by_code
@@ -45,41 +49,56 @@ class Groups:
         return Groups(np.append(kept.cumsum() - 1, -1)[self.codes], self.labels[kept])
 
 
+@dataclass(frozen=True)
+class Reading:
+    """What a call says about how to read its data."""
+
+    weights: Any = None
+    dim: Any = None
+    #: Whether the weights count identical rows.
+    counts: bool = False
+    categorical: bool = False
+
+
 def read_table(
-    data: Any, weights: Any, dim: Any, columns: Array | None = None, keys: Sequence[Hashable] = ()
+    data: Any, how: Reading, columns: Array | None = None, keys: Sequence[Hashable] = ()
 ) -> Table:
     """Read a frame, Dataset or DataArray, with its row weights."""
     _refuse_dask_groups(data)
     reserved = dict.fromkeys(keys, "group key")
-    if weights is not None and isinstance(weights, str | int | tuple | np.generic):
-        reserved[weights] = "row weights"
+    reserved |= dict.fromkeys(names_in(how.weights), "frequencies" if how.counts else "row weights")
     if isinstance(data, pd.Series):
-        table = read_table(data.to_frame(), weights, dim)
+        table = read_table(data.to_frame(), how)
         return Table(replace(cast("FrameLayout", table.layout), series=(data.name,)), table.matrix)
     if isinstance(data, xr.Dataset | xr.DataArray):
-        table = read_grid(data, dim, reserved)
+        table = (read_mixed_grid if how.categorical else read_grid)(data, how.dim, reserved)
     elif not isinstance(data, pd.DataFrame) and not is_dask_frame(data):
         raise TypeError(
             "PCA needs a DataFrame, Dataset or DataArray, or its groupby or window, not "
-            f"{type(data).__name__}. Wrap an array with pd.DataFrame(array)."
+            f"{type(data).__name__}. {way_in(data)}"
         )
-    elif dim is not None:
-        raise TypeError(f"dim={dim!r} is for xarray. A DataFrame's samples are its rows.")
+    elif how.dim is not None:
+        raise TypeError(f"dim={how.dim!r} is for xarray. A DataFrame's samples are its rows.")
     elif isinstance(data, pd.DataFrame):
-        table = read_frame(data, columns, reserved)
+        table = (read_mixed if how.categorical else read_frame)(data, columns, reserved)
+    elif how.categorical:
+        raise ValueError(
+            "categorical=True must see all levels first. Call .compute() on the frame."
+        )
     else:
-        return read_partitions(data, weights)
-    if weights is not None:
-        table.matrix.weights = row_weights(table.layout, weights)
+        return read_partitions(data, how.weights, how.counts)
+    if how.weights is not None:
+        table.matrix.weights = row_weights(table.layout, how.weights, how.counts)
     return table
 
 
-def read_groups(grouped: Any, weights: Any, dim: Any) -> tuple[Table, Groups]:
+def read_groups(grouped: Any, how: Reading) -> tuple[Table, Groups]:
     """Read the ungrouped data, and the host's groups of its rows."""
     if isinstance(grouped, hosts.PANDAS_GROUPS):
         frame, columns, codes, labels = hosts.pandas_groups(grouped)
-        return read_table(frame, weights, dim, columns), Groups(codes, labels)
+        return read_table(frame, how, columns), Groups(codes, labels)
     _require_groups(grouped)
+    dim = how.dim
     data, keys, placed, labels = hosts.xarray_groups(grouped)
     if not set(placed.dims) <= set(data.dims):
         raise ValueError("Overlapping groups are not supported. Fit each selection on its own.")
@@ -90,7 +109,7 @@ def read_groups(grouped: Any, weights: Any, dim: Any) -> tuple[Table, Groups]:
         dims = [dim] if isinstance(dim, Hashable) and dim in data.dims else dim
         if isinstance(dims, list | tuple):
             dim = [*(key for key in keys if key not in dims), *dims]
-    table = read_table(data, weights, dim, keys=keys)
+    table = read_table(data, replace(how, dim=dim), keys=keys)
     return table, Groups(_row_codes(table.layout, placed), labels)
 
 
@@ -151,10 +170,10 @@ class WindowInput:
         return codes
 
 
-def read_windows(window: Any, weights: Any, dim: Any) -> WindowInput:
+def read_windows(window: Any, how: Reading) -> WindowInput:
     """Read a rolling, expanding or exponential window."""
     if isinstance(window, hosts.XARRAY_WINDOWS):
-        return WindowInput(*_xarray_windows(window, weights, dim))
+        return WindowInput(*_xarray_windows(window, how))
     if window.win_type is not None:
         raise ValueError(
             f"win_type={window.win_type!r} is not supported. Use a plain rolling window, or "
@@ -182,12 +201,13 @@ def read_windows(window: Any, weights: Any, dim: Any) -> WindowInput:
     windows = Windows(
         starts, stops, series, int(found.min_periods), found.order, decay, found.must_be_full
     )
-    table = read_table(found.frame, weights, dim, found.columns)
+    table = read_table(found.frame, how, found.columns)
     panel = None if found.order is None else pd.Index(found.keys, tupleize_cols=False)
     return WindowInput(table, windows, window.step or 1, panel)
 
 
-def _xarray_windows(window: Any, weights: Any, dim: Any) -> tuple[Table, Windows]:
+def _xarray_windows(window: Any, how: Reading) -> tuple[Table, Windows]:
+    dim = how.dim
     if len(window.dim) > 1 or dim not in (None, window.dim[0], window.dim, (*window.dim,)):
         raise ValueError(
             "Windows roll along one dimension, which holds the samples. This call rolls along "
@@ -198,7 +218,7 @@ def _xarray_windows(window: Any, weights: Any, dim: Any) -> tuple[Table, Windows
     bounds = (stops - length).clip(0), stops.clip(max=n)
     windows = Windows(*bounds, np.zeros(n, dtype=int), int(window.min_periods))
     windows.must_be_full = window.min_periods == length  # xarray does not keep None.
-    return read_table(window.obj, weights, window.dim), windows
+    return read_table(window.obj, replace(how, dim=window.dim)), windows
 
 
 def embedded(table: Table, codes: Array | None, lags: int) -> Table:

@@ -12,6 +12,7 @@ import pandas as pd
 
 from pca_accessor.arrays import Array, MaybeLazy
 from pca_accessor.errors import CountError, DataError, UnusableValueError
+from pca_accessor.labels.expressions import evaluated
 from pca_accessor.labels.matching import MOST_NAMED, listing
 from pca_accessor.labels.times import time_steps
 from pca_accessor.matrix.blocks import Matrix
@@ -39,6 +40,8 @@ class Layout(ABC):
     #: After `lagged`: the input's own layout, and how many lags each of its variables has.
     given: Layout | None
     lags: int
+    #: The levels of each categorical column or data variable that takes part.
+    levels: dict[Hashable, pd.Index]
 
     @abstractmethod
     def label(
@@ -76,6 +79,10 @@ class Layout(ABC):
     def time_steps(self) -> Array | None:
         """Return the rank of each row's time, if the rows are labelled by time."""
         return time_steps(self.times())
+
+    def category_numbers(self) -> Array | None:
+        """Return the number of each variable's category, or -1, if categories were asked for."""
+        return None
 
     def in_memory(self) -> Layout:
         """Return the layout with its row labels computed, if they were lazy."""
@@ -119,8 +126,14 @@ class Layout(ABC):
     def match_rows(self, other: Any) -> tuple[Table, Array]:
         """Read other variables; return each of their rows' position here, or -1."""
 
-    @abstractmethod
     def row_values(self, key: Any) -> pd.Series[Any]:
+        """Return a value for each row, from a name, a `pd.col` expression or a labelled array."""
+        if isinstance(key, pd.api.typing.Expression):
+            return evaluated(key, self._row_values)
+        return self._row_values(key)
+
+    @abstractmethod
+    def _row_values(self, key: Any) -> pd.Series[Any]:
         """Return a value for each row, from a name in the input or a labelled array."""
 
     def pivot_advice(self) -> str:

@@ -150,8 +150,8 @@ def refuse_matrix(layout: Layout, matrix: InMemory) -> None:
             kind = "correlation" if np.allclose(square.diagonal(), 1) else "covariance"
             raise ValueError(
                 f"This table is symmetric, with the same labels on both axes, so it is a {kind} "
-                "matrix or the like, and its rows are no observations. Call .pca.fit() on the "
-                "data that it came from."
+                "matrix or the like, and its rows are no observations. Pass n_obs=, the number "
+                "of rows that it came from."
             )
 
 

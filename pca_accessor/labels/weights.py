@@ -12,6 +12,7 @@ from pca_accessor.arrays import Array
 from pca_accessor.labels.columns import plain_array
 from pca_accessor.labels.layout import Layout
 from pca_accessor.labels.matching import listing, require_labels
+from pca_accessor.labels.pandas.mixed import MixedLayout
 from pca_accessor.labels.xarray.conventions import decoded
 from pca_accessor.labels.xarray.coordinates import aligned
 from pca_accessor.labels.xarray.fields import Field
@@ -23,8 +24,9 @@ _LATITUDE_UNITS = {"degrees_north", "degree_north", "degree_n", "degrees_n", "de
 _LATITUDE_NAMES = ("lat", "latitude")
 
 
-def row_weights(layout: Layout, weights: Any) -> Array:
-    """Return a weight for each row, on a scale that suits float64."""
+def row_weights(layout: Layout, weights: Any, counts: bool) -> Array:
+    """Return a weight for each row, on a scale that suits float64 unless they are `counts`."""
+    name = "frequencies" if counts else "weights"
     if isinstance(weights, Mapping) and not isinstance(weights, xr.Dataset):
         weights = pd.Series(weights)
     try:
@@ -33,11 +35,11 @@ def row_weights(layout: Layout, weights: Any) -> Array:
         advice = (
             "" if "variable_weights" in str(error) else " For variables, use variable_weights=."
         )
-        raise type(error)(f"The weights do not match the rows. {error}{advice}") from None
-    values = check_row_weights(matched)
+        raise type(error)(f"The {name} do not match the rows. {error}{advice}") from None
+    values = check_row_weights(matched, counts)
     if len(values) and not values.any():
-        raise ValueError("The weights are all zero. Give some rows a positive weight.")
-    return values / weight_unit(values)
+        raise ValueError(f"The {name} are all zero. Give some rows a positive one.")
+    return values / (1.0 if counts else weight_unit(values))
 
 
 def weight_unit(weights: Array) -> float:
@@ -47,18 +49,20 @@ def weight_unit(weights: Array) -> float:
     return largest if span > 1e-100 else max(largest * max(span**0.5, 1e-149), 1e-320)
 
 
-def check_row_weights(weights: pd.Series[Any]) -> Array:
+def check_row_weights(weights: pd.Series[Any], counts: bool = False) -> Array:
     """Return the weights as floats, or name the rows where they are not valid."""
-    values = _floats(weights, "weights")
+    name, each = ("frequencies", "a whole count") if counts else ("weights", "a finite weight")
+    values = _floats(weights, name)
     for problem, bad in (
         ("NaN", np.isnan(values)),
         ("negative", values < 0),
         ("infinite", np.isinf(values)),
+        ("fractional", counts and values != np.round(values)),
     ):
-        if bad.any():
-            rows = listing(weights.index[bad][:8], int(bad.sum()))
+        if np.any(bad):
+            rows = listing(weights.index[bad][:8], np.count_nonzero(bad))
             raise ValueError(
-                f"The weights are {problem} in row {rows}. Give each row a finite weight, "
+                f"The {name} are {problem} in row {rows}. Give each row {each}, "
                 "0 or more; 0 leaves it out of the fit."
             )
     return values
@@ -70,18 +74,26 @@ def labelled_options(options: Options, layout: Layout, given: Any) -> Options:
     if isinstance(layout, GridLayout) and layout.features:
         starts = np.array([span.start * lags for _, span in layout.spans()])
         options = replace(options, field_starts=starts)
+    if (levels := layout.category_numbers()) is not None:
+        options = replace(options, levels=levels, field_starts=None)
+    listed = list(given) if isinstance(given, list | tuple) else [given]
+    others = [each for each in listed if not (isinstance(each, str) and each == "pareto")]
+    if len(others) < len(listed):
+        if options.standardize:
+            raise ValueError("'pareto' takes the place of standardize=True. Pass only one of them.")
+        options = replace(options, pareto=True)
     if given is None:
         return options
     weights, balance = (
-        None if each is None else each.repeat(lags) for each in _variable_weights(layout, given)
+        None if each is None else each.repeat(lags) for each in _variable_weights(layout, others)
     )
     return replace(options, variable_weights=weights, balance=balance)
 
 
-def _variable_weights(layout: Layout, given: Any) -> tuple[Array | None, Array | None]:
+def _variable_weights(layout: Layout, given: list[Any]) -> tuple[Array | None, Array | None]:
     """Return the product of the weights, and each column's field if "balance" is one."""
     product = balance = None
-    for each in given if isinstance(given, list | tuple) else [given]:
+    for each in given:
         if isinstance(each, str) and each == "balance":
             balance = _field_numbers(layout)
             continue
@@ -97,6 +109,8 @@ def _variable_weights(layout: Layout, given: Any) -> tuple[Array | None, Array |
 
 
 def _field_numbers(layout: Layout) -> Array:
+    if isinstance(layout, MixedLayout):
+        return layout.source_numbers
     if not isinstance(layout, GridLayout):
         return np.arange(len(layout.variable_index))
     sizes = [span.stop - span.start for _, span in layout.spans()]
@@ -104,12 +118,14 @@ def _field_numbers(layout: Layout) -> Array:
 
 
 def _one_set(layout: Layout, given: Any) -> Array:
+    if isinstance(layout, MixedLayout):
+        return np.asarray(_one_set(layout.by_source, given)[layout.source_numbers])
     grid = layout if isinstance(layout, GridLayout) else None
     if isinstance(given, str) and given == "coslat":
         return _cosines(_grid_latitudes(grid) if grid else _column_latitudes(layout))
     if not isinstance(given, Mapping | pd.Series | xr.DataArray):
         raise (ValueError if isinstance(given, str) else TypeError)(
-            f"variable_weights={given!r:.60} must be 'coslat', 'balance', a mapping, Series, "
+            f"variable_weights={given!r:.60} must be 'coslat', 'balance', 'pareto', a mapping, Series, "
             "DataArray or Dataset that is matched by label, or a list of these."
         )
     if grid and isinstance(given, xr.DataArray):

@@ -319,8 +319,8 @@ class InMemory(Matrix):
         fetch = partial(_read_rows, self, rows)
         return self._derived(Computed((len(rows), self.shape[1]), fetch), weights)
 
-    def _derived(self, panel: Computed, weights: Array | None) -> Self:
-        derived = type(self)([panel], weights, self.corner)
+    def _derived(self, panel: Computed, weights: Array | None) -> Any:
+        derived = InMemory([panel], weights, self.corner)
         derived.order = self.order
         return derived
 

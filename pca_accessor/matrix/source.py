@@ -14,6 +14,7 @@ from xxhash import xxh3_64_intdigest
 
 from pca_accessor.arrays import EPSILON, Array, MaybeLazy, arbitrary, reciprocal, scattered
 from pca_accessor.matrix.blocks import Block, InMemory, Matrix
+from pca_accessor.matrix.sparse import Sparse
 from pca_accessor.matrix.threads import for_each
 
 type _Place = tuple[int, int, int, int]
@@ -82,7 +83,8 @@ class Source:
     def holding(cls, matrix: Matrix | None, *selection: Any) -> Self:
         """Hold a matrix, at the cost of one quick pass along its memory."""
         source = cls(matrix, {}, *selection)
-        if isinstance(matrix, InMemory):
+        # Sparse values are a copy, which nobody else can edit.
+        if isinstance(matrix, InMemory) and not isinstance(matrix, Sparse):
             matrix.fold(int(matrix.order == "F"), source.note, lambda *_: None)
         return source
 

@@ -71,7 +71,9 @@ def within_groups(matrix: Matrix, codes: Array, means: Array) -> Matrix:
 def _fit_groups(matrix: Matrix, codes: Array, n_groups: int, options: Options) -> Batch:
     sets = groups_of(matrix, codes, n_groups)
     p = matrix.shape[1]
-    most = min(p, max(int(options.scatter.max_rank(sets.sizes).max(initial=0)), 1))
+    counted = options.frequencies or options.from_matrix
+    rank = p if counted else max(int(options.scatter.max_rank(sets.sizes).max(initial=0)), 1)
+    most = min(options.dimensions(np.ones(p, dtype=bool)), rank)
     batch = Batch.blank(n_groups, p, options.count_within(most), options)
     pooled = BatchFitter(sets, options, batch, np.arange(n_groups)).fit_all("Groups")
     models = batch.models
@@ -87,7 +89,9 @@ def _fit_groups(matrix: Matrix, codes: Array, n_groups: int, options: Options) -
         values = np.nan_to_num(fitted.values)
         count = min(count, count_explaining(options.share, values, fitted.total).max())
     models = models.keep(count)
-    if pooled is None:
+    if pooled is None and options.from_matrix:
+        reference = _pooled_from_vectors(models)
+    elif pooled is None:
         reference = _pooled_from_data(matrix, codes, models, options)
     else:
         reference = _pooled_from_scatter(pooled, models, options)
@@ -100,11 +104,21 @@ def _pooled_from_scatter(scatter: Array, models: Model, options: Options) -> Arr
     return with_conventional_signs(leading_eigh(analysed[None], models.count)[1][0])
 
 
+def _pooled_from_vectors(models: Model) -> Array:
+    sizes = np.sqrt(models.n_obs)[:, None, None] * models.score_deviations[:, None]
+    stacked = np.hstack([*np.nan_to_num(models.vectors * sizes)])
+    return with_conventional_signs(
+        np.linalg.svd(stacked, full_matrices=False)[0][:, : models.count]
+    )
+
+
 def _pooled_from_data(matrix: Matrix, codes: Array, models: Model, options: Options) -> Array:
     centred = within_groups(matrix, codes, models.mean)
     if not options.drops_rows or (models.active != models.active[0]).any():
         centred = centred.changed(zero_gaps)
-    plain = replace(options, n_components=models.count, missing="listwise", at_most=True)
+    plain = replace(
+        options, n_components=models.count, missing="listwise", levels=None, at_most=True
+    )
     return estimate_prepared(centred, plain).model.keep(models.count).vectors
 
 

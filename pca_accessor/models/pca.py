@@ -44,7 +44,7 @@ class TableFit:
     def of(cls, matrix: Matrix, options: Options, steps: Sequence[Step], fit: Fit) -> Self:
         """Score the rows that were fitted, and hold them."""
         scores, ready = fit.scores, prepared(steps, matrix)
-        in_one_pass = scores is None and ready is matrix and isinstance(matrix, InMemory)
+        in_one_pass = scores is None and ready is matrix and type(matrix) is InMemory
         source = Source(matrix) if in_one_pass else Source.holding(matrix)
         if scores is None:
             scores = project(fit.model, ready, source if in_one_pass else None)
@@ -94,7 +94,9 @@ class TableFit:
     @property
     def scores_hold_rows(self) -> bool:
         """Whether the fitted rows follow from their scores, as with all components."""
-        everything = self.model.count == min(self.model.active.sum(), self.spectra.max_rank)
+        everything = self.model.count == min(
+            self.options.dimensions(self.model.active), self.spectra.max_rank
+        )
         return bool(everything and self.options.drops_rows and isinstance(self.scores, np.ndarray))
 
     def rows_from_scores(self) -> Matrix:

@@ -57,13 +57,20 @@ class Spectra:
     def correlations(self, vectors: bool = False) -> Model:
         """Return all components of the unit-variance variables that carry weight."""
         options = self.options
-        if options.standardize and options.variable_weights is options.balance is None:
+        if options.is_plain_correlation:
             return self.analysed(vectors)
         if not self._suffices(self.known_correlations, vectors):
             weights = None
             if options.variable_weights is not None:
                 weights = 1.0 * (self.model.multiplier > 0)
-            changed = replace(options, standardize=True, variable_weights=weights, balance=None)
+            changed = replace(
+                options,
+                standardize=True,
+                variable_weights=weights,
+                balance=None,
+                pareto=False,
+                levels=None,
+            )
             self.known_correlations = self._fit(changed, vectors)
         assert self.known_correlations is not None
         return self.known_correlations
@@ -111,7 +118,7 @@ class Spectra:
         return int(self.options.scatter.max_rank(self.model.n_obs))
 
     def _is_complete(self, model: Model) -> bool:
-        return bool(model.count == min(model.active.sum(), self.max_rank))
+        return bool(model.count == min(self.options.dimensions(model.active), self.max_rank))
 
     @staticmethod
     def _suffices(known: Model | None, vectors: bool) -> bool:

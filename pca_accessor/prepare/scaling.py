@@ -21,15 +21,27 @@ class OutOfRangeError(DataError):
 
 
 def scaling(
-    variance: Array, present: Array, options: Options, columns: slice = ALL
+    variance: Array,
+    present: Array,
+    options: Options,
+    columns: slice = ALL,
+    mean: Array | None = None,
 ) -> tuple[Array, Array]:
     """Return which variables take part, and what to multiply each one by."""
     active = present
     if options.standardize:
         active = present & (variance > 0)
         multiplier = reciprocal(np.sqrt(variance))
+    elif options.pareto:
+        active = present & (variance > 0)
+        multiplier = reciprocal(variance**0.25)
     else:
         multiplier = active.astype(float)
+    if options.levels is not None and mean is not None:
+        # A level that the share f of the rows have gets the variance 1 - f (Pagès 2004).
+        multiplier *= np.sqrt(
+            np.where(active & (options.levels[columns] >= 0), np.abs(1 - mean), 1.0)
+        )
     if options.variable_weights is not None:
         weights = options.variable_weights[columns]
         _refuse(

@@ -40,7 +40,7 @@ class Screening(Record):
     def of(cls, moments: Moments, options: Options, data: Callable[[], Matrix]) -> Self:
         """Judge moments. `data` is called only to explain values that are out of range."""
         check_range(moments, data)
-        active, multiplier = scaling(moments.variance, moments.present, options)
+        active, multiplier = scaling(moments.variance, moments.present, options, mean=moments.mean)
         max_rank = options.scatter.max_rank(moments.n_obs)
         has_pairs = np.ones_like(moments.pairwise)
         if moments.covariance is not None and moments.pairwise.any():
@@ -60,7 +60,7 @@ class Screening(Record):
             error = self._shortfall(moments, options)
             error.n_obs = int(moments.n_obs)
             raise error
-        return options.count_within(min(int(self.active.sum()), int(self.max_rank)))
+        return options.count_within(min(options.dimensions(self.active), int(self.max_rank)))
 
     def _shortfall(self, moments: Moments, options: Options) -> TooLittleDataError:
         if not moments.present.any():
@@ -108,7 +108,7 @@ def doubtful(moments: Moments, active: Array, options: Options) -> Array:
     rest of its field may hold only rounding, as the anomalies under sea ice do.
     """
     found = np.zeros(moments.mean.shape, dtype=bool)
-    if options.standardize and options.scatter.complete_rows:
+    if (options.standardize or options.pareto) and options.scatter.complete_rows:
         found = ~active & moments.present & (moments.gaps > 0)
     if options.standardize and options.field_starts is not None:
         share = _share_of_field(moments.variance, options.field_starts)

@@ -5,29 +5,27 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, lru_cache
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
 from pca_accessor.arguments import is_count
-from pca_accessor.arrays import Array, MaybeLazy, any_along, reciprocal
+from pca_accessor.arrays import Array, MaybeLazy, any_along
 from pca_accessor.errors import NotFittedSoError
+from pca_accessor.hints import where_is
 from pca_accessor.io.archive import write_archive
 from pca_accessor.io.display import Report
 from pca_accessor.io.excel import write_workbook
 from pca_accessor.io.files import FilePath
 from pca_accessor.io.schema import state_of
-from pca_accessor.labels.layout import ROWS, VARIABLES, Labelled, Layout, Table
+from pca_accessor.labels.layout import ROWS, VARIABLES, Axis, Labelled, Layout
 from pca_accessor.labels.matching import listing, locate_label
 from pca_accessor.labels.pandas.frame import FrameLayout
-from pca_accessor.labels.times import require_steps_like
+from pca_accessor.matrix.memory import require_memory
 from pca_accessor.model import Model
-from pca_accessor.models.pca import TableFit
+from pca_accessor.options import Options
 from pca_accessor.results.properties import Input, Of, Reasons, column
-from pca_accessor.results.supplementary import Regression, Scored, correlate, regress
-from pca_accessor.stats.evidence import Evidence
-from pca_accessor.stats.serial import Method
 
 type Components = Hashable | Sequence[Hashable] | None
 
@@ -50,6 +48,8 @@ class Result[Data: Input](Of[Data], ABC):
     #: The members that `to_excel` writes, besides the summary.
     _exported: ClassVar[tuple[str, ...]]
     _scores_name: ClassVar[str] = "scores"
+    #: The groups of members in which a mistaken name may be.
+    _namespaces: ClassVar[Mapping[str, type]] = frozendict()
 
     @property
     @abstractmethod
@@ -72,6 +72,46 @@ class Result[Data: Input](Of[Data], ABC):
     @abstractmethod
     def summary(self) -> pd.DataFrame:
         """Return the variance that each component explains."""
+
+    @property
+    def _options(self) -> Options:
+        options: Options = getattr(self, "_fit").options  # noqa: B009
+        return options
+
+    @property
+    def n_components(self) -> int:
+        """The number of components that were kept."""
+        return len(self._names)
+
+    def covariance(self) -> Any:
+        """Return the denoised covariance matrix, in the data's units.
+
+        It is that of the kept components, plus each variable's remaining variance on the
+        diagonal. Groups and windows have one each.
+
+        Examples
+        --------
+        >>> notes = datasets.banknotes()
+        >>> notes.pca.fit(2).covariance().loc["bottom", ["bottom", "top"]].round(2).tolist()
+        """
+        axes, model = self._members
+        p = model.mean.shape[-1]
+        size = f"{model.mean.size // p:,} x {p:,} x {p:,} values"
+        require_memory(2 * model.mean.size * p, f"Covariances of {size}", "Use the loadings.")
+        return self._by_pairs(model.covariance, axes, "covariance")
+
+    @property
+    def _members(self) -> tuple[list[Axis], Model]:
+        """The axis along which there are several models, if any, and the model for each."""
+        return [], self._model
+
+    def _by_pairs(self, values: Array, axes: list[Axis], name: str) -> Labelled:
+        """Label variables-by-variables values, after any other `axes`."""
+        variables = self._layout.variable_index
+        if not isinstance(self._layout, FrameLayout):
+            labels = self._layout.variable_labels(np.arange(len(variables)))
+            variables = pd.Index(labels, name="variable")
+        return self._layout.label(values, [*axes, variables, variables], name)
 
     @property
     def excluded(self) -> Reasons:
@@ -197,7 +237,12 @@ class Result[Data: Input](Of[Data], ABC):
         return self
 
     def _tables(self) -> dict[str, pd.DataFrame]:
-        tables = {name: pd.DataFrame(getattr(self, name)) for name in self._exported}
+        # The fit of a matrix lacks some of them.
+        tables = {
+            name: pd.DataFrame(getattr(self, name))
+            for name in self._exported
+            if hasattr(self, name)
+        }
         return {"summary": self.summary(), **tables, "excluded": self.excluded.to_frame()}
 
     @property
@@ -241,6 +286,7 @@ class Result[Data: Input](Of[Data], ABC):
 
     def _scores_to_hand_out(self) -> Labelled:
         """Return scores that the user may edit. Large ones are copied only if they are."""
+        self._options.require_rows(self._scores_name)
         scores = self._scores
         if isinstance(scores, np.ndarray) and scores.size > 2**14:
             return self._layout.hand_out(self._kept_scores)
@@ -249,6 +295,16 @@ class Result[Data: Input](Of[Data], ABC):
     @cached_property
     def _kept_scores(self) -> Labelled:
         return self._layout.label(self._scores, [ROWS, self._names], self._scores_name)
+
+    if not TYPE_CHECKING:  # A type checker would take every name for a member.
+
+        def __getattr__(self, name: str) -> Any:
+            if isinstance(getattr(type(self), name, None), property):
+                return object.__getattribute__(self, name)  # It has its own error to give.
+            where = where_is(name, type(self), self._namespaces)
+            raise AttributeError(
+                f"{type(self).__name__!r} object has no attribute {name!r}.{where}"
+            )
 
     def __repr__(self) -> str:
         return self._report().text()
@@ -261,88 +317,3 @@ class Result[Data: Input](Of[Data], ABC):
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class OneTable[Data: Input](Result[Data]):
-    """The components of one table, rotated or not."""
-
-    _fit: TableFit
-
-    @property
-    def _model(self) -> Model:
-        return self._fit.model
-
-    @property
-    def _scores(self) -> MaybeLazy:
-        return self._fit.scores
-
-    @property
-    def _evidence(self) -> Evidence:
-        shape = int(self._model.n_obs), len(self._model.mean)
-        return Evidence(self._fit.spectra.measured, self._layout.time_steps, shape, self._fit)
-
-    @property
-    def _score_unit(self) -> Array:
-        """What takes the scores to unit variance."""
-        return reciprocal(self._model.score_deviations)
-
-    def correlate(self, other: Any) -> Any:
-        """Return the correlations of other variables, or another field, with the scores.
-
-        Parameters
-        ----------
-        other : Series, DataFrame, Dataset or DataArray
-            Its rows are matched by label. Each variable uses the rows that it has. One of
-            categories or text gets its correlation ratio, from 0 to 1.
-
-        Returns
-        -------
-        DataFrame, Dataset or DataArray
-            The variables of `other` by components.
-
-        Examples
-        --------
-        >>> air = datasets.airquality()
-        >>> weather = air.drop(columns="ozone").pca.fit(1, standardize=True)
-        >>> weather.correlate(air["ozone"]).round(2)
-        component   PC1
-        ozone      0.77
-        """
-        return correlate(self._scored, other)
-
-    def regress(
-        self, other: Any, *, method: Method = "sandwich", serial: bool | None = None
-    ) -> Regression:
-        """Regress other variables, or another field, on each standardized score in turn.
-
-        Parameters
-        ----------
-        other : Series, DataFrame, Dataset or DataArray
-            Its rows are matched by label. Each variable uses the rows that it has.
-        method : {"sandwich", "normal"}
-            "sandwich" allows for heavy tails and autocorrelation. "normal" is Student's t test.
-        serial : bool, optional
-            Whether rows depend on their neighbours. By default, those labelled by time may.
-
-        Examples
-        --------
-        >>> air = datasets.airquality()
-        >>> weather = air.drop(columns="ozone").pca.fit(1, standardize=True)
-        >>> weather.regress(air["ozone"]).coefficients.round(1)
-        component   PC1
-        ozone      24.6
-        """
-        return regress(self._scored, other, method, serial)
-
-    @property
-    def _scored(self) -> Scored:
-        return Scored(self._layout, self._names, self._fit, self._score_unit)
-
-    def _match(self, new: Any) -> Table:
-        return self._in_step(self._layout.as_given.match(new, self._fit.needed))
-
-    def _in_step(self, table: Table) -> Table:
-        if self._layout.lags > 1:
-            require_steps_like(self._layout.times(), table.layout.times())
-        return table

@@ -10,7 +10,7 @@ from pca_accessor.arrays import Array, MaybeLazy
 from pca_accessor.io import describe
 from pca_accessor.io.display import counted
 from pca_accessor.labels.inputs import Groups, embedded, match_groups
-from pca_accessor.labels.layout import ROWS
+from pca_accessor.labels.layout import ROWS, Axis
 from pca_accessor.labels.matching import find_labels, listing
 from pca_accessor.labels.pandas.frame import product_index
 from pca_accessor.model import Model
@@ -70,6 +70,7 @@ class ByGroup[Data: Input](Result[Data]):
         >>> result.transform(notes.tail().groupby("status")).shape
         (5, 2)
         """
+        self._options.require_rows("Scoring new rows")
         lags = self._layout.lags
         needed = Embedding(lags).needed(self._model.ever_active)
         table, groups = match_groups(self._layout.as_given, new, needed)
@@ -85,6 +86,10 @@ class ByGroup[Data: Input](Result[Data]):
         with table.computing(busy=True) as matrix:
             scores = self._fit.batch.scores(matrix, np.append(known, -1)[groups.codes])
         return table.layout.label(scores, [ROWS, self._names], "scores")
+
+    @property
+    def _members(self) -> tuple[list[Axis], Model]:
+        return [self._groups.labels], self._model
 
     def _by_group(self, values: Any, name: str) -> Any:
         return self._layout.label(values, [self._groups.labels, self._names], name)

@@ -12,7 +12,6 @@ from pca_accessor.errors import NotFittedSoError
 from pca_accessor.io import describe
 from pca_accessor.io.display import Report
 from pca_accessor.labels.layout import VARIABLES, Axis
-from pca_accessor.labels.pandas.frame import FrameLayout
 from pca_accessor.matrix.blocks import InMemory
 from pca_accessor.matrix.memory import require_memory
 from pca_accessor.models.cpc.fit import CommonFit
@@ -82,13 +81,8 @@ class CommonPCAResult[Data: Input](ByGroup[Data]):
         )
         bases = model.shown(model.vectors if fit.bases is None else fit.bases)
         variances = model.values if fit.variances is None else fit.variances
-        variables = self._layout.variable_index
-        if not isinstance(self._layout, FrameLayout):
-            variables = pd.Index(self._layout.variable_labels(np.arange(p)), name="variable")
         matrices = (bases * variances[:, None]) @ bases.mT
-        return self._layout.label(
-            matrices, [self._groups.labels, variables, variables], "covariances"
-        )
+        return self._by_pairs(matrices, [self._groups.labels], "covariances")
 
     @table
     def score_correlations(self) -> Any:

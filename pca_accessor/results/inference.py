@@ -13,7 +13,7 @@ from pca_accessor.arrays import Array
 from pca_accessor.labels.layout import VARIABLES
 from pca_accessor.labels.matching import locate_label
 from pca_accessor.matrix.memory import require_memory
-from pca_accessor.results.base import OneTable
+from pca_accessor.results.one_table import OneTable
 from pca_accessor.results.properties import Counts, Input, Namespace, Of, assuming
 from pca_accessor.solvers.directions import conventional_signs
 from pca_accessor.solvers.refine import count_explaining
@@ -366,7 +366,7 @@ class Inference[Data: Input](Namespace, Of[Data]):
         model, options, n = self._model, self._fit.options, self._n
         has_rows = not options.textbook and (method != "normal" or self._evidence.can_validate)
         assumed = self._evidence.assumed(method, serial)
-        p = int(np.count_nonzero(model.variances))
+        p = options.dimensions(model.variances > 0)
         values = self._spectra.values[: min(p, self._spectra.max_rank)]
         limits = self._parallel_limits(assumed)[: len(values)]
         counts = {
@@ -376,7 +376,11 @@ class Inference[Data: Input](Namespace, Of[Data]):
                 values[: len(limits)] > limits * (1 + 1e-9)
             ),
         }
-        fixed_scale = not options.estimates_scale and len(values) == self._spectra.n_variables
+        fixed_scale = (
+            options.center
+            and not options.estimates_scale
+            and len(values) == self._spectra.n_variables
+        )
         if fixed_scale and 1 < p < n and values[-1] > 0:
             pvalues = tests.chi_square_pvalue(*tests.bartlett(values, n, False))
             pvalues = self._equality_pvalues(p, assumed)[0] if assumed else pvalues
@@ -434,6 +438,7 @@ class Inference[Data: Input](Namespace, Of[Data]):
             if block is not None:
                 raise ValueError("block= needs method='bootstrap'. Else pass serial=True.")
             return None
+        self._fit.options.require_rows("The bootstrap")
         self._spectra.source()
         evidence, hint = self._evidence, ""
         if block is None:
@@ -459,6 +464,8 @@ class Inference[Data: Input](Namespace, Of[Data]):
             )
 
     def _require_full_rank(self, what: str, p: int) -> None:
+        if not self._fit.options.center:
+            raise ValueError(f"{what} is for centred fits. Fit without center=False.")
         if p < 2:
             raise ValueError(f"{what} needs at least two variables.")
         if self._n <= p or self._spectra.rank < p:

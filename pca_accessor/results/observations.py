@@ -19,7 +19,7 @@ from pca_accessor.models import distances
 from pca_accessor.models.mahalanobis import squared_distances
 from pca_accessor.models.pca import TableFit
 from pca_accessor.prepare.steps import prepared, relabelled
-from pca_accessor.results.base import OneTable
+from pca_accessor.results.one_table import OneTable
 from pca_accessor.results.properties import Input, Namespace, Of, column, like_input, table
 from pca_accessor.stats.limits import squared_distance_limit
 from pca_accessor.stats.monitoring import Kind, Limits

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal, Self, overload
+from typing import Any, Self, overload
 
 import numpy as np
 import pandas as pd
@@ -14,13 +14,14 @@ from pca_accessor.io import describe
 from pca_accessor.io.display import Report
 from pca_accessor.labels.layout import ROWS, VARIABLES, Table
 from pca_accessor.matrix.blocks import InMemory
-from pca_accessor.matrix.wrap import matrix_of
-from pca_accessor.results.base import Components, OneTable
+from pca_accessor.matrix.source import Source
+from pca_accessor.models.pca import TableFit
 from pca_accessor.results.inference import Inference
 from pca_accessor.results.observations import Observations
+from pca_accessor.results.one_table import OneTable
 from pca_accessor.results.plotting import PCAPlots
-from pca_accessor.results.properties import Input, column, hint, like_input, per_variable, table
-from pca_accessor.results.rotated import RotatedPCAResult, rotate
+from pca_accessor.results.properties import Input, column, like_input, per_variable, table
+from pca_accessor.results.rotated import RotatedPCAResult, Rotation, rotate
 from pca_accessor.results.variables import Variables
 
 
@@ -44,6 +45,9 @@ class PCAResult[Data: Input](OneTable[Data]):
     """
 
     _kind = "table"
+    _namespaces = frozendict(
+        variables=Variables, observations=Observations, inference=Inference, plot=PCAPlots
+    )
     _exported = ("loadings", "scaled_loadings", "scores", "mean", "scale")
 
     @like_input
@@ -54,8 +58,7 @@ class PCAResult[Data: Input](OneTable[Data]):
     @like_input
     def scaled_loadings(self) -> Any:
         """The eigenvectors times the square roots of their eigenvalues."""
-        model = self._model
-        return self._by_variable(model.vectors * model.score_deviations, "scaled_loadings")
+        return self._by_variable(self._scaled_loadings, "scaled_loadings")
 
     @table
     def scores(self) -> Any:
@@ -65,6 +68,7 @@ class PCAResult[Data: Input](OneTable[Data]):
     @table
     def standardized_scores(self) -> Any:
         """The scores over the square roots of their eigenvalues. NaN where those are zero."""
+        self._options.require_rows("standardized_scores")
         standardized = self._scores * reciprocal(self._model.score_deviations, np.nan)
         return self._layout.label(standardized, [ROWS, self._names], "standardized_scores")
 
@@ -81,6 +85,7 @@ class PCAResult[Data: Input](OneTable[Data]):
     @per_variable
     def mean(self) -> Any:
         """What was subtracted from each variable."""
+        self._options.require_rows("mean")
         return self._layout.label(self._model.mean.copy(), [VARIABLES], "mean", units=True)
 
     @per_variable
@@ -108,6 +113,7 @@ class PCAResult[Data: Input](OneTable[Data]):
     @property
     def observations(self) -> Observations[Data]:
         """How the fitted rows relate to the components, and which are outliers."""
+        self._options.require_rows("observations")
         return Observations(self)
 
     @property
@@ -146,40 +152,6 @@ class PCAResult[Data: Input](OneTable[Data]):
         with table.computing() as matrix:
             return table.layout.label(self._fit.project(matrix), [ROWS, self._names], "scores")
 
-    def inverse_transform(self, scores: pd.DataFrame | xr.DataArray) -> Data:
-        """Return the data that `scores` stand for, in the input's units.
-
-        Parameters
-        ----------
-        scores : DataFrame or DataArray
-            Has every kept component, matched by label.
-
-        Examples
-        --------
-        >>> result = datasets.banknotes().pca.fit(2)
-        >>> float(result.inverse_transform(0 * result.scores).loc[1, "diagonal"].round(1))
-        140.5
-        """
-        return self._rebuild(self._in_step(self._layout.as_given.match_scores(scores, self._names)))
-
-    def reconstruct(self, components: Components = None) -> Data:
-        """Return the fitted data as the kept components give it, imputed gaps included.
-
-        After `embed`, each value is the average over its lags.
-
-        Parameters
-        ----------
-        components : label, int or list, optional
-            Use only these, by name or by number from 1. The mean is always included.
-
-        Examples
-        --------
-        >>> notes = datasets.banknotes()
-        >>> float(notes.pca.fit(2).reconstruct().loc[1, "diagonal"].round(1))
-        141.0
-        """
-        return self._rebuild(Table(self._layout.as_given, matrix_of(self._only(components))))
-
     def residuals(self, new: Data | None = None) -> Data:
         """Return the data less its reconstruction, in the input's units.
 
@@ -194,6 +166,7 @@ class PCAResult[Data: Input](OneTable[Data]):
         'length'
         """
         fit = self._fit
+        fit.options.require_rows("residuals()")
         table = (
             Table(self._layout.as_given, fit.spectra.source()) if new is None else self._match(new)
         )
@@ -236,45 +209,39 @@ class PCAResult[Data: Input](OneTable[Data]):
         """
         return Observations(self, self._match(new))
 
-    def rotate(self, method: Literal["varimax", "promax"] = "varimax") -> RotatedPCAResult[Data]:
+    def rotate(
+        self, method: Rotation = "varimax", normalize: bool = True
+    ) -> RotatedPCAResult[Data]:
         """Rotate the kept components toward simple structure.
 
         Parameters
         ----------
-        method : {"varimax", "promax"}
-            Varimax keeps the components uncorrelated; promax (power 4) does not.
+        method : {"varimax", "quartimax", "oblimin", "promax"}
+            The first two keep the components uncorrelated. Oblimin (gamma 0) and promax
+            (power 4) do not.
+        normalize : bool
+            Let each variable count alike, whatever its communality (Kaiser's normalisation).
 
         Examples
         --------
         >>> list(datasets.banknotes().pca.fit(2, standardize=True).rotate().scaled_loadings)
         ['RC1', 'RC2']
         """
-        return rotate(self._layout, self._fit, method)
+        return rotate(self._layout, self._fit, method, normalize)
 
-    if not TYPE_CHECKING:  # A type checker would take every name for a member.
-
-        def __getattr__(self, name: str) -> Any:
-            if isinstance(getattr(type(self), name, None), property):
-                return object.__getattribute__(self, name)  # It has its own error to give.
-            spaces = {
-                "variables": Variables,
-                "observations": Observations,
-                "inference": Inference,
-                "plot": PCAPlots,
-            }
-            where = hint(name, type(self), spaces)
-            raise AttributeError(f"'PCAResult' object has no attribute {name!r}.{where}")
+    def _without_rows(self) -> Self:
+        """Return the model with its labels, and nothing that has an entry for each row."""
+        fit, empty = self._fit, np.empty((0, len(self._names)))
+        spectra = replace(fit.spectra, source=Source(), measured={})
+        layout = _detached(self._layout)
+        return replace(self, _layout=layout, _fit=TableFit(fit.model, empty, spectra, None))
 
     def _measure_for_saving(self) -> None:
         if isinstance(self._scores, np.ndarray) and not self._fit.options.textbook:
             with suppress(ValueError):
                 self._evidence.measure_all()
-        if isinstance(self._fit.spectra.source.matrix, InMemory):
+        if isinstance(self._fit.spectra.source.matrix, InMemory) and not self._options.from_matrix:
             self.observations._measure_for_saving()
-
-    def _rebuild(self, scores: Table) -> Data:
-        data: Data = scores.layout.label_data(self._fit.rebuild(scores.matrix))
-        return data
 
     def _flipped(self, signs: Array) -> Self:
         return replace(self, _fit=self._fit.flipped(signs))
@@ -305,3 +272,9 @@ class PCAResult[Data: Input](OneTable[Data]):
             describe.variable_notes(layout, model, options)
             + describe.spectrum_notes(model, self._fit.spectra.after(model.count), self._names),
         )
+
+
+def _detached(layout: Any) -> Any:
+    """Return a frame's layout without its rows."""
+    given = layout.given and _detached(layout.given)
+    return replace(layout, index=pd.RangeIndex(0), context=None, given=given)

@@ -13,9 +13,10 @@ from pca_accessor.arguments import check_choice
 from pca_accessor.arrays import Array
 from pca_accessor.io.display import shorten
 from pca_accessor.labels.layout import VARIABLES
-from pca_accessor.results.base import Components, OneTable, Result
+from pca_accessor.results.base import Components, Result
 from pca_accessor.results.inference import Inference
 from pca_accessor.results.observations import Observations
+from pca_accessor.results.one_table import OneTable
 from pca_accessor.results.properties import Namespace
 lazy from pca_accessor import plotting
 

@@ -3,7 +3,7 @@
 At run time each property is a plain `property`. Its type follows the input's.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, overload
 
 import pandas as pd
@@ -66,24 +66,6 @@ if TYPE_CHECKING:
 
 else:
     like_input = per_variable = table = column = property
-
-
-#: What scikit-learn, R, eofs and xeofs call things.
-_ELSEWHERE = {
-    "loadings": ("components", "eigenvectors", "eofs", "rotation"),
-    "eigenvalues": ("explained_variance",),
-    "scores": ("pcs",),
-    "transform": ("predict",),
-}
-
-
-def hint(name: str, owner: type, namespaces: Mapping[str, type]) -> str:
-    """Return a sentence that says where `name` is, or nothing."""
-    bare = name.rstrip("_")
-    found = [own for own, others in _ELSEWHERE.items() if bare in others]
-    found += [bare] if hasattr(owner, bare) else []
-    found += [f"{space}.{bare}" for space, kind in namespaces.items() if hasattr(kind, bare)]
-    return f" Use .{' or .'.join(found)}." if found and not name.startswith("_") else ""
 
 
 def assuming[Labelled: Input | pd.Series[Any]](table: Labelled, said: str) -> Labelled:

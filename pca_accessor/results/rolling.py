@@ -11,7 +11,7 @@ import pandas as pd
 from pca_accessor.arrays import Array, reciprocal
 from pca_accessor.io import describe
 from pca_accessor.io.display import Report, counted, shorten
-from pca_accessor.labels.layout import ROWS, VARIABLES, Layout
+from pca_accessor.labels.layout import ROWS, VARIABLES, Axis, Layout
 from pca_accessor.labels.matching import locate_label
 from pca_accessor.model import Model
 from pca_accessor.models.windows.fit import RollingFit
@@ -173,6 +173,12 @@ class RollingPCAResult[Data: Input](Result[Data]):
     def _as_data(self, values: Array, differences: bool) -> Any:
         """Label rows like the input: of any lags, only the present one."""
         return self._layout.as_given.label_data(values[:, :: self._layout.lags], differences)
+
+    @property
+    def _members(self) -> tuple[list[Axis], Model]:
+        models = self._model[self._fit.own]
+        models.mean[self._fit.own < 0] = np.nan
+        return [ROWS], models
 
     def _by_row(self, values: Array, name: str) -> Any:
         return self._layout.label(self._fit.by_row(values), [ROWS, self._names], name)

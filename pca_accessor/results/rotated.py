@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -12,16 +12,21 @@ from pca_accessor.arrays import Array, MaybeLazy, times
 from pca_accessor.io import describe
 from pca_accessor.io.display import Excerpt, Report
 from pca_accessor.labels.layout import ROWS, Layout
-from pca_accessor.matrix.blocks import Block
+from pca_accessor.matrix.blocks import Block, Matrix
 from pca_accessor.matrix.wrap import matrix_of
 from pca_accessor.model import Model
 from pca_accessor.models.pca import TableFit
-from pca_accessor.models.rotation import promax, varimax
-from pca_accessor.results.base import OneTable, component_names
+from pca_accessor.models.rotation import CRITERIA
+from pca_accessor.results.base import component_names
+from pca_accessor.results.one_table import OneTable
 from pca_accessor.results.plotting import ComponentPlots
 from pca_accessor.results.properties import Input, column, like_input, table
+from pca_accessor.results.variables import RotatedVariables
 from pca_accessor.solvers.directions import conventional_signs
 
+type Rotation = Literal["varimax", "quartimax", "oblimin", "promax"]
+
+_OBLIQUE = ("oblimin", "promax")
 #: With a rotation this ill-conditioned, two components correlate beyond 0.9999.
 _DEGENERATE = 150
 
@@ -43,13 +48,36 @@ class RotatedPCAResult[Data: Input](OneTable[Data]):
     _rotation: Array
 
     _kind = "rotated"
-    _exported = ("scaled_loadings", "standardized_scores", "component_correlations")
+    _namespaces = frozendict(variables=RotatedVariables)
+    _exported = (
+        "scaled_loadings",
+        "structure",
+        "score_coefficients",
+        "standardized_scores",
+        "component_correlations",
+    )
     _scores_name = "standardized_scores"
 
     @like_input
     def scaled_loadings(self) -> Any:
-        """The rotated scaled loadings; after promax, the pattern matrix."""
+        """The rotated scaled loadings; after an oblique rotation, the pattern matrix."""
         return self._by_variable(self._directions, "scaled_loadings")
+
+    @like_input
+    def structure(self) -> Any:
+        """The analysed variables' covariances with the scores: correlations, if standardized."""
+        return self._by_variable(self._directions @ _correlations(self._rotation), "structure")
+
+    @like_input
+    def score_coefficients(self) -> Any:
+        """What the centred, scaled variables are multiplied by to give the standardized scores."""
+        weights = _score_weights(self._model, self._rotation)
+        return self._by_variable(self._model.vectors @ weights, "score_coefficients")
+
+    @property
+    def variables(self) -> RotatedVariables[Data]:
+        """How the variables relate to the components."""
+        return RotatedVariables(self)
 
     @table
     def standardized_scores(self) -> Any:
@@ -63,7 +91,7 @@ class RotatedPCAResult[Data: Input](OneTable[Data]):
 
     @table
     def component_correlations(self) -> Any:
-        """The correlations among the rotated scores: the identity after varimax."""
+        """The correlations among the rotated scores: the identity unless it is oblique."""
         correlations = _correlations(self._rotation)
         return self._layout.label(correlations, [self._names] * 2, "component_correlations")
 
@@ -71,9 +99,8 @@ class RotatedPCAResult[Data: Input](OneTable[Data]):
     def plot(self) -> ComponentPlots:
         """The plots. Call it for an overview, or one of its methods for a single plot."""
         model = self._model
-        correlations = model.correlations @ np.linalg.inv(self._rotation).T
         return ComponentPlots(
-            self, self._ratio, model.shown(self._directions), correlations, "Scaled loading"
+            self, self._ratio, model.shown(self._directions), self._correlations, "Scaled loading"
         )
 
     def summary(self) -> pd.DataFrame:
@@ -111,6 +138,25 @@ class RotatedPCAResult[Data: Input](OneTable[Data]):
     def _directions(self) -> Array:
         return np.asarray((self._model.vectors * self._model.score_deviations) @ self._rotation)
 
+    @property
+    def _scaled_loadings(self) -> Array:
+        return self._directions
+
+    @property
+    def _patterns(self) -> Array:
+        return np.asarray(self._model.patterns @ self._rotation)
+
+    @property
+    def _correlations(self) -> Array:
+        return np.asarray(self._model.correlations @ np.linalg.inv(self._rotation).T)
+
+    def _unrotated(self, scores: Matrix) -> Matrix:
+        weights = self._rotation.T * self._model.score_deviations
+        return matrix_of(scores.map_rows(partial(_times, weights), len(weights)))
+
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        return super()._tables() | {"loadings_table": self.loadings_table()}
+
     def _flipped(self, signs: Array) -> Self:
         fit = replace(self._fit, scores=self._scores * signs)
         return replace(self, _fit=fit, _rotation=self._rotation * signs)
@@ -124,7 +170,7 @@ class RotatedPCAResult[Data: Input](OneTable[Data]):
                 layout, model.shown(self._directions), names, "Scaled loadings"
             ),
         ]
-        if self._method == "promax":
+        if self._method in _OBLIQUE:
             head, labels = _correlations(self._rotation)[:8, :8], list(names[:8])
             excerpts.append(
                 Excerpt("Component correlations", labels, labels, head, ["loading"] * 8)
@@ -137,9 +183,11 @@ class RotatedPCAResult[Data: Input](OneTable[Data]):
         )
 
 
-def rotate(layout: Layout, fit: TableFit, method: str) -> RotatedPCAResult[Any]:
+def rotate(layout: Layout, fit: TableFit, method: str, normalize: bool) -> RotatedPCAResult[Any]:
     """Rotate the components of a fit."""
-    check_choice("method", method, ("varimax", "promax"))
+    check_choice("method", method, tuple(CRITERIA))
+    if normalize not in (True, False):
+        raise TypeError(f"normalize={normalize!r} must be True or False.")
     model = fit.model
     if (model.values <= 0).any():
         raise ValueError(
@@ -147,11 +195,11 @@ def rotate(layout: Layout, fit: TableFit, method: str) -> RotatedPCAResult[Any]:
             f"keep({np.count_nonzero(model.values > 0)}) first."
         )
     scaled = model.vectors * np.sqrt(model.values / model.values[0])
-    rotation = varimax(scaled) if method == "varimax" else promax(scaled)
+    rotation = CRITERIA[method](scaled, normalize)
     if not np.linalg.cond(rotation) < _DEGENERATE:
         raise ValueError(
-            "Promax makes these components all but identical, as it does when one variable "
-            "dominates. Fit with standardize=True, keep fewer, or use varimax."
+            f"{method.title()} makes these components all but identical, as it does when one "
+            "variable dominates. Fit with standardize=True, keep fewer, or use varimax."
         )
     shares = _variances(rotation, model.ratio)
     # Equal shares go in the order of their leading variables.
@@ -162,8 +210,11 @@ def rotate(layout: Layout, fit: TableFit, method: str) -> RotatedPCAResult[Any]:
 
 
 def _rotated(scores: MaybeLazy, model: Model, rotation: Array) -> MaybeLazy:
-    weights = np.linalg.inv(rotation).T / model.score_deviations[:, None]
-    return matrix_of(scores).map_rows(partial(_times, weights), model.count)
+    return matrix_of(scores).map_rows(partial(_times, _score_weights(model, rotation)), model.count)
+
+
+def _score_weights(model: Model, rotation: Array) -> Array:
+    return np.asarray(np.linalg.inv(rotation).T / model.score_deviations[:, None])
 
 
 def _times(weights: Array, block: Block) -> Array:

@@ -2,15 +2,41 @@
 
 from typing import Any
 
-import numpy as np
-
-from pca_accessor.arrays import Array
 from pca_accessor.labels.layout import VARIABLES
-from pca_accessor.results.base import OneTable
+from pca_accessor.results.one_table import OneTable
 from pca_accessor.results.properties import Input, Namespace, Of, like_input, per_variable
 
 
-class Variables[Data: Input](Namespace, Of[Data]):
+class RotatedVariables[Data: Input](Namespace, Of[Data]):
+    """Tables of variables by components that keep their meaning under rotation.
+
+    Examples
+    --------
+    >>> result = datasets.penguins().pca.fit(2, standardize=True).rotate()
+    >>> result.variables.communalities.round(2).tolist()
+    """
+
+    def __init__(self, result: OneTable[Data]) -> None:
+        self._result: OneTable[Data] = result
+        self._model = result._model
+
+    @like_input
+    def correlations(self) -> Any:
+        """The correlation of each variable with each component's scores."""
+        return self._result._by_variable(self._result._correlations, "correlations")
+
+    @per_variable
+    def communalities(self) -> Any:
+        """The share of each variable's variance that the kept components explain."""
+        return self._result._layout.label(self._model.communalities, [VARIABLES], "communalities")
+
+    @like_input
+    def patterns(self) -> Any:
+        """The regression on the standardized scores, in the data's own units."""
+        return self._result._by_variable(self._result._patterns, "patterns", units=True)
+
+
+class Variables[Data: Input](RotatedVariables[Data]):
     """Tables of variables by components, from `PCAResult.variables`.
 
     Examples
@@ -23,15 +49,6 @@ class Variables[Data: Input](Namespace, Of[Data]):
     flipper_length_mm  0.96  0.00
     body_mass_g        0.91  0.07
     """
-
-    def __init__(self, result: OneTable[Data]) -> None:
-        self._result: OneTable[Data] = result
-        self._model = result._model
-
-    @like_input
-    def correlations(self) -> Any:
-        """The correlation of each variable with each component's scores."""
-        return self._result._by_variable(self._model.correlations, "correlations")
 
     @like_input
     def covariances(self) -> Any:
@@ -48,15 +65,3 @@ class Variables[Data: Input](Namespace, Of[Data]):
     def contributions(self) -> Any:
         """Each variable's share of each component. The shares sum to 1."""
         return self._result._by_variable(self._model.vectors**2, "contributions")
-
-    @per_variable
-    def communalities(self) -> Any:
-        """The share of each variable's variance that the kept components explain."""
-        shares: Array = np.square(self._model.correlations).sum(axis=1)
-        shares[~self._model.active] = np.nan
-        return self._result._layout.label(shares, [VARIABLES], "communalities")
-
-    @like_input
-    def patterns(self) -> Any:
-        """The regression on the standardized scores, in the data's own units."""
-        return self._result._by_variable(self._model.patterns, "patterns", units=True)

@@ -25,6 +25,8 @@ class Centred:
     multiplier: Array
     #: Variances (p) that the rows do not show. Only products by A'A include them.
     added: Array | None = None
+    #: False for an uncentred fit, whose `moments` have the mean zero.
+    center: bool = True
 
     @cached_property
     def variances(self) -> Array:
@@ -70,6 +72,8 @@ class Centred:
         return values
 
     def _project_out_mean(self, vectors: Array) -> Array:
+        if not self.center:
+            return vectors
         roots = self._root_weights
         return np.asarray(vectors - np.outer(roots, roots @ vectors / (roots @ roots)))
 

@@ -1,6 +1,6 @@
 """The ways to estimate a covariance matrix. Every fit reaches its data's sums through one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -11,7 +11,7 @@ from pca_accessor.matrix.memory import require_memory
 from pca_accessor.scatter.moments import Moments
 from pca_accessor.scatter.pairwise import CorrelationSums, PairSums
 from pca_accessor.scatter.passes import recorrelate, sum_rows
-from pca_accessor.scatter.sums import Sums
+from pca_accessor.scatter.sums import GivenSums, Sums
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,10 @@ class Scatter:
     """
 
     ddof: float
+    #: Without it, the centre is zero, and the matrix holds mean squares and products.
+    center: bool = True
+    #: Whether the row weights count identical rows.
+    frequencies: bool = False
 
     #: Whether all entries of the matrix come from the same, complete rows.
     complete_rows: ClassVar[bool] = True
@@ -35,18 +39,19 @@ class Scatter:
 
     def moments(self, sums: Sums) -> Moments:
         """Return the centre, the matrix and the counts."""
-        return sums.moments(self.ddof)
+        return self._counted(sums if self.center else sums.uncentred()).moments(self.ddof)
 
     def max_rank(self, n_obs: Array) -> Array:
         """Return how many components so many rows can have. Centring takes one away."""
-        return np.asarray(n_obs, dtype=np.int64) - 1
+        return np.asarray(n_obs, dtype=np.int64) - self.center
 
     def in_basis(self, sums: Sums) -> Array:
         """Return the matrix in a basis, from sums about the centre. It must agree with `moments`.
 
         `solvers/refine.py` calls this to measure small eigenvalues again.
         """
-        return sums.covariance(self.ddof)
+        sums = sums if self.center else replace(sums, first=0 * sums.first)
+        return self._counted(sums).covariance(self.ddof)
 
     def measure(self, matrix: Matrix) -> Moments:
         """Take the moments of one table, in one pass."""
@@ -56,6 +61,9 @@ class Scatter:
     def pairs_have(self, sums: Sums, moments: Moments, needed: int) -> Array | None:
         """Mark the matrices whose every entry has `needed` rows, if that is not `n_obs`."""
         return None
+
+    def _counted(self, sums: Sums) -> Sums:
+        return sums.as_frequencies() if self.frequencies else sums
 
     def _require_room(
         self,
@@ -82,7 +90,7 @@ class Pairwise(Scatter):
     """Each entry from the rows that have both its variables. The matrix may be indefinite."""
 
     #: Whether each pair also has its own deviations, as in `DataFrame.corr`.
-    correlations: bool
+    correlations: bool = False
 
     complete_rows = False
 
@@ -96,7 +104,7 @@ class Pairwise(Scatter):
         way_out = "Use missing='listwise' or 'impute', which need no such matrix."
         self._require_room(matrix.shape[1], 24, way_out)
         moments = self.moments(sums := sum_rows(matrix, self.sums))
-        if self.correlations:
+        if self.correlations and self.center:
             recorrelate(matrix, sums, moments)
         return moments
 
@@ -104,3 +112,20 @@ class Pairwise(Scatter):
         """Mark the matrices in which every pair shares `needed` rows."""
         pairs = outer(moments.present, moments.present)
         return np.asarray(((sums.count >= needed) | ~pairs).all(axis=(-1, -2)))
+
+
+@dataclass(frozen=True)
+class Given(Scatter):
+    """A matrix that was published or worked out elsewhere. It may be indefinite."""
+
+    complete_rows = False
+
+    @property
+    def sums(self) -> type[Sums]:
+        """The matrix itself, read as sums."""
+        return GivenSums
+
+    def moments(self, sums: Sums) -> Moments:
+        """Mark the matrix as one that no pass over rows can measure again."""
+        moments = super().moments(sums)
+        return replace(moments, pairwise=~moments.pairwise)

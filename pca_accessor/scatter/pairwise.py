@@ -30,6 +30,9 @@ class PairSums(Sums):
 
     #: Only correlations need these, and they take a third of the time.
     pair_squares: Array | None
+    #: The rows with any value, and their weight.
+    n_obs: Array
+    row_weight: Array
     with_squares: ClassVar[bool] = False
 
     @classmethod
@@ -62,9 +65,23 @@ class PairSums(Sums):
             raise UnusableValueError
         mark_underflow(diagonal(second), block)
         pair_squares = cross(np.square(block, out=block), plain) if cls.with_squares else None
-        n_rows = seen.any(axis=-1).sum(axis=-1)
+        used = seen.any(axis=-1)
+        n_rows = used.sum(axis=-1)
+        row_weight = n_rows if weights is None else np.vecdot(used, weights[..., 0])
         gaps = n_rows[..., None] - diagonal(count)
-        return cls(origin, n_rows, gaps, count, weight, square_weight, first, second, pair_squares)
+        return cls(
+            origin,
+            n_rows,
+            gaps,
+            count,
+            weight,
+            square_weight,
+            first,
+            second,
+            pair_squares,
+            n_rows,
+            row_weight,
+        )
 
     @staticmethod
     def origin_of(sample: Array, weights: Array | None) -> Array:
@@ -83,6 +100,10 @@ class PairSums(Sums):
         middle = (~missing).sum(axis=-2, keepdims=True) // 2
         median = np.take_along_axis(ordered, middle, -2)[..., 0, :]
         return np.where(np.isfinite(median), median, 0.0)
+
+    def as_frequencies(self) -> Self:
+        """Count each row as often as its weight says."""
+        return replace(super().as_frequencies(), n_obs=self.row_weight)
 
     def _by_variable(self) -> tuple[Array, Array]:
         return diagonal(self.first), diagonal(self.weight)
@@ -151,7 +172,7 @@ class PairSums(Sums):
             n_rows=self.n_rows,
             gaps=self.gaps,
             present=self.present,
-            n_obs=self.n_rows,
+            n_obs=self.n_obs,
             n_effective=effective.min(every_pair, where=pairs, initial=np.inf),
             divisor=np.fmax.reduce(divisor, every_pair),
             pairwise=any_along((self.gaps > 0) & (diagonal(self.count) > 0), -1),

@@ -13,7 +13,7 @@ from pca_accessor.arrays import Array, reciprocal, scattered
 from pca_accessor.matrix.blocks import Block, InMemory, Matrix
 from pca_accessor.scatter.moments import MAX_CANCELLATION, ROUNDING, Moments
 from pca_accessor.scatter.pairwise import sums_with_partners
-from pca_accessor.scatter.sums import DiagonalSums, Sums
+from pca_accessor.scatter.sums import DiagonalSums, GivenSums, Sums
 
 _SAMPLE_ROWS = 128
 #: Each retry brings an origin about 14 digits nearer, so these span all that can be squared.
@@ -35,7 +35,7 @@ def _sum_block(kind: type[Sums], origin: Array, basis: Array | None, block: Bloc
 
 
 def _sum_chunk(kind: type[Sums], chunk: InMemory) -> Sums:
-    if chunk.shape[0] < 64 * _SAMPLE_ROWS and len(chunk.spans(0)) == 1:
+    if kind is GivenSums or (chunk.shape[0] < 64 * _SAMPLE_ROWS and len(chunk.spans(0)) == 1):
         return kind.of(chunk.read(), chunk.weights)
     sample = scattered(chunk.shape[0], min(chunk.shape[0] // 32 + 1, _SAMPLE_ROWS))
     weights = None if chunk.weights is None else chunk.weights[sample]

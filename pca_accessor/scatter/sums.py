@@ -172,6 +172,15 @@ class Sums(Record):
         mark_underflow(moved.squares, (first - self.first)[..., None, :])
         return moved
 
+    def uncentred(self) -> Self:
+        """Return the sums about zero, as though that were the mean."""
+        moved = self._about(0 * self.origin)
+        return replace(moved, first=0 * moved.first)
+
+    def as_frequencies(self) -> Self:
+        """Return the sums of as many identical rows as each one's weight says."""
+        return replace(self, count=self.weight, square_weight=self.weight)
+
     def moments(self, ddof: float) -> Moments:
         """Turn the sums into moments."""
         offset = self.first / self.weight[..., None]
@@ -222,6 +231,24 @@ class DiagonalSums(Sums):
     def squares(self) -> Array:
         """Each variable's sum of squares."""
         return self.second
+
+
+class GivenSums(Sums):
+    """Sums that are known already: each row is one of `second`, and its weight the count."""
+
+    @classmethod
+    def of(
+        cls,
+        block: Array,
+        weights: Array | None,
+        origin: Array | None = None,
+        basis: Array | None = None,
+    ) -> Self:
+        """Take a whole matrix (..., p, p). A variable with an empty diagonal has no values."""
+        assert weights is not None
+        n, empty = np.asarray(weights[..., 0]), np.isnan(diagonal(block))
+        zeros = np.zeros(empty.shape)
+        return cls(zeros, n, empty * n[..., None], n, n, n, zeros, np.nan_to_num(block))
 
 
 def _weighted_sum(weights: Array, block: Array) -> Array:

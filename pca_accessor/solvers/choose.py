@@ -4,6 +4,7 @@ import numpy as np
 
 from pca_accessor.arrays import Array
 from pca_accessor.matrix.blocks import InMemory, Matrix
+from pca_accessor.matrix.sparse import Sparse
 from pca_accessor.model import Fit
 from pca_accessor.options import Options
 from pca_accessor.prepare.screening import Screening
@@ -16,6 +17,7 @@ from pca_accessor.solvers.eigh import cheap_count
 from pca_accessor.solvers.gram import scan_columns, solve_gram
 from pca_accessor.solvers.krylov import PATIENT, block_size, solve_iteratively
 from pca_accessor.solvers.lagged import solve_lagged
+from pca_accessor.solvers.sparse import solve_sparse
 
 #: Up to this many variables, their covariance matrix is cheap however few the rows.
 _FEW_VARIABLES = 64
@@ -27,9 +29,16 @@ def solve(matrix: Matrix, options: Options, vectors: bool = True) -> Fit:
     """Estimate the scatter and decompose it. Wide data can skip the `vectors`."""
     n, p = matrix.shape
     scatter = options.scatter
+    # Sparse columns: products with the stored values alone.
+    if scatter.is_product and isinstance(matrix, Sparse) and (fit := solve_sparse(matrix, options)):
+        return fit
+    # Counted rows have more components than the Gram matrix, if only empty ones.
+    if options.frequencies and (options.count or p) >= n and options.share is None and p <= 2000:
+        return solve_covariance(scatter.measure(matrix), options, lambda: matrix)
     # Embedded data of few rows: the Gram matrix follows from that of the plain data.
     if (
         scatter.is_product
+        and options.center
         and isinstance(matrix, InMemory)
         and matrix.unlagged
         and max(n, _FEW_VARIABLES) < p
@@ -65,7 +74,7 @@ def solve_with_diagonal(matrix: Matrix, added: Array, options: Options) -> Fit:
 def overlaps(sets: RowSets, options: Options, count: int) -> bool:
     """Tell whether neighbouring windows are wide enough to be worth solving together."""
     size = min(sets.matrix.shape[1], int(sets.sizes.max(initial=0)))
-    plain = options.scatter.is_product and not options.has_zero_variable_weights
+    plain = options.scatter.is_product and options.center and not options.has_zero_variable_weights
     return plain and sets.matrix.shape[1] > 40 and size >= 4 * count + 12
 
 
@@ -109,7 +118,11 @@ def _centred(
         moments = moments.plus_diagonal(added)
     screened = Screening.of(moments, options, lambda: matrix)
     count = screened.count(moments, options)
-    return Centred(used, moments, screened.active, screened.multiplier, added), count, gram
+    return (
+        Centred(used, moments, screened.active, screened.multiplier, added, options.center),
+        min(count, matrix.shape[0]),
+        gram,
+    )
 
 
 def _pass_budget(matrix: Matrix, options: Options) -> int:

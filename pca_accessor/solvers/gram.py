@@ -96,7 +96,9 @@ def _scan_block(options: Options, with_gram: bool, block: Block) -> ColumnScan:
         columns[1] = n_rows
     elif block.matrix.view is not None:
         values = block.read()
-    sums: Sums = DiagonalSums.of(values, weights)
+    sums: Sums = DiagonalSums.of(
+        values, weights, None if options.center else np.zeros(values.shape[1])
+    )
     columns[:, filled] = sums.origin, sums.gaps, sums.first, sums.second
     if sums.count < sums.n_rows:
         incomplete = any_along(np.isnan(block.peek()[:, columns[1] < n_rows]), 1)
@@ -105,7 +107,7 @@ def _scan_block(options: Options, with_gram: bool, block: Block) -> ColumnScan:
             origin, gaps, first, second = columns
             whole = replace(sums, origin=origin, gaps=gaps, first=first, second=second)
             own = options.scatter.moments(whole)
-            _, multiplier = scaling(own.variance, own.present, options, block.columns)
+            _, multiplier = scaling(own.variance, own.present, options, block.columns, own.mean)
             values *= multiplier[filled]
         return ColumnScan([columns], incomplete, values @ values.T)
     return ColumnScan([columns], incomplete, None)

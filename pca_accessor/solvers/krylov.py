@@ -7,6 +7,7 @@ from these products alone, or gives up, so that a direct route takes over.
 
 import zlib
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -114,15 +115,20 @@ def solve_iteratively(data: Centred, count: int, options: Options, passes: int) 
         )
         if found is None:
             return None
-        values, vectors = found[0], found[1].T
-        precision = precision_of(data.moments, options)
-        if values[-1] <= trusted_above(values[0], data.variances, precision):
-            return None
-        if axis:
-            return Fit(model_from_rows(data, values, vectors, options)[0], data.moments)
-        vectors = np.where(data.variances[:, None] > 0, vectors, 0.0)
-        model = model_of(data.moments, data.active, data.multiplier, values, vectors)
-        if options.has_zero_variable_weights:
-            raw = Centred(data.matrix, data.moments, data.active, 1.0 * data.active)
-            model.slopes = raw.square_times(0, model.projection.T).T / values
-        return Fit(model, data.moments)
+        return fit_from_vectors(data, axis, found[0], found[1].T, options)
+
+
+def fit_from_vectors(
+    data: Centred, axis: int, values: Array, vectors: Array, options: Options
+) -> Fit | None:
+    """Build a fit from eigenvectors of A'A (axis 0) or AA', unless the last has lost digits."""
+    if values[-1] <= trusted_above(values[0], data.variances, precision_of(data.moments, options)):
+        return None
+    if axis:
+        return Fit(model_from_rows(data, values, vectors, options)[0], data.moments)
+    vectors = np.where(data.variances[:, None] > 0, vectors, 0.0)
+    model = model_of(data.moments, data.active, data.multiplier, values, vectors)
+    if options.has_zero_variable_weights:
+        raw = replace(data, multiplier=1.0 * data.active, added=None)
+        model.slopes = raw.square_times(0, model.projection.T).T / values
+    return Fit(model, data.moments)

@@ -13,6 +13,7 @@ lazy from scipy.optimize import linear_sum_assignment
 from pca_accessor.arguments import check_count
 from pca_accessor.arrays import Array, slices
 from pca_accessor.matrix.blocks import InMemory, Matrix
+from pca_accessor.matrix.memory import require_memory
 from pca_accessor.matrix.threads import with_progress
 from pca_accessor.model import Model
 from pca_accessor.models.batch import Batch
@@ -52,6 +53,9 @@ def bootstrap(
     if options.scatter.complete_rows:
         used = ~np.isnan(fit.scores[:, 0])
     (rows,) = (used if fit.weights is None else used & (fit.weights > 0)).nonzero()
+    if options.frequencies and fit.weights is not None:
+        require_memory(8 * fit.weights.sum(), "Resampling so many rows", "Use method='sandwich'.")
+        rows, matrix = rows.repeat(fit.weights[rows].astype(int)), matrix.with_weights(None)
     if steps is not None and block > 1:
         rows = rows[np.argsort(steps[rows], kind="stable")]
     n, k = len(rows), model.count
@@ -59,7 +63,7 @@ def bootstrap(
     check_count("block", block, 1, max(n // 2, 1))
     if not options.fills_gaps:
         # A kept component may change places with the next few.
-        spare = min(k + 2, int(model.active.sum()), fit.spectra.max_rank)
+        spare = min(k + 2, options.dimensions(model.active), fit.spectra.max_rank)
         options = replace(options, n_components=spare)
     matrix = matrix.blanked(~model.active)
     values, proportions = [], []

@@ -29,13 +29,15 @@ class Influences:
     variances: Array
     unit: float
     options: Options
+    #: The means, which for levels are their shares of the rows.
+    shares: Array
 
     @classmethod
     def of(cls, basis: Model, rows: AnalysedRows, options: Options) -> Influences:
         """Choose the formulas for complete rows, or for a pairwise matrix."""
         n, total = rows.n_effective, float(basis.total)
         unit = np.sqrt(n / (n - options.ddof) / total)
-        parts = basis.ratio, basis.vectors, basis.variances / total, unit, options
+        parts = basis.ratio, basis.vectors, basis.variances / total, unit, options, basis.centre
         return PairwiseInfluences.measure(rows, *parts) if rows.has_gaps else cls(*parts)
 
     def filled(self, z: Array) -> Array:
@@ -75,8 +77,16 @@ class Influences:
     def _relative(self, z: Array) -> Array | None:
         """Return 1 plus the relative influence on the variance that divides each variable."""
         balance, scale = self.options.balance, self.unit**2
-        if self.options.standardize:
-            return np.asarray(z * z * (scale * reciprocal(self.variances))[:, None])
+        if self.options.standardize or self.options.pareto:
+            relative: Array = z * z * (scale * reciprocal(self.variances))[:, None]
+            if self.options.levels is not None:
+                # A level is divided by the root of its share f, which a row moves by (x - f) / f.
+                at = self.options.levels >= 0
+                slopes = np.sqrt(
+                    reciprocal(self.variances) * scale * np.abs(reciprocal(self.shares) - 1)
+                )
+                relative[at] = 1 + z[at] * slopes[at, None]
+            return (1 + relative) / 2 if self.options.pareto else relative
         if balance is None:
             return None
         (starts,) = np.diff(balance, prepend=-1).nonzero()
@@ -102,13 +112,21 @@ class PairwiseInfluences(Influences):
         variances: Array,
         unit: float,
         options: Options,
+        means: Array,
     ) -> Self:
         """Count the pairs, in one pass."""
         shares = rows.weights / rows.weights.sum()
         seen, products = rows.matrix.fold(0, partial(_pair_sums, shares), iadd)
         rarity = reciprocal(seen)
         return cls(
-            values, vectors, variances, unit, options, rarity, products * (rarity * unit) ** 2
+            values,
+            vectors,
+            variances,
+            unit,
+            options,
+            means,
+            rarity,
+            products * (rarity * unit) ** 2,
         )
 
     def filled(self, z: Array) -> Array:

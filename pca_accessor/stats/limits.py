@@ -31,19 +31,25 @@ def spe_limit(alpha: float, powers: Array, n: float, *, new: bool) -> float:
 
     `powers` are the means of SPE, its square and its cube, over `n` rows.
     """
-    mean, second, third = powers.tolist()
+    mean, second, _ = powers.tolist()
     variance = second - mean**2
     if not variance > 1e-10 * mean**2:
         return float(mean * (1 + 1e-4))
     # A sum of squared normals is at least as skewed as Box's two-moment fit makes it,
     # and at most as skewed as a single square.
-    skew = (third - 3 * mean * variance - mean**3) / variance**1.5
-    df = max(8 / max(skew, 2 * math.sqrt(variance) / mean) ** 2, 1.0)
+    df = max(8 / max(skewness(powers), 2 * math.sqrt(variance) / mean) ** 2, 1.0)
     if new and n > 1:
         # The moments are estimates, so this is a prediction, as with Student's t.
         quantile = special.stdtrit(n - 1, alpha) * math.sqrt((n + 1) / (n - 1))
         alpha = float(special.ndtr(quantile))
     return float(mean + (special.chdtri(df, alpha) - df) * math.sqrt(variance / (2 * df)))
+
+
+def skewness(powers: Array) -> float:
+    """Return the skewness, from the first three moments."""
+    mean, second, third = powers.tolist()
+    variance = second - mean**2
+    return float((third - 3 * mean * variance - mean**3) / variance**1.5) if variance > 0 else 0.0
 
 
 def shared_alpha(alpha: float) -> float:

@@ -24,7 +24,7 @@ from pca_accessor.models.scores import project
 from pca_accessor.scatter.moments import ROUNDING
 from pca_accessor.solvers.kernel import gram_of, kernel_scores
 from pca_accessor.stats.factors import mean_floor
-from pca_accessor.stats.limits import shared_alpha, spe_limit, squared_distance_limit
+from pca_accessor.stats.limits import shared_alpha, skewness, spe_limit, squared_distance_limit
 from pca_accessor.stats.serial import dependence
 from pca_accessor.stats.spread import Sampler
 
@@ -54,7 +54,10 @@ class Limits:
             n = max(n / inflation, min(n, 10.0))
             along = spe_limit(alpha, self.moments(kind)[3:6], n, new=True)
         if fit.has_spe_limit(new):
-            off_model = spe_limit(alpha, self.moments(kind)[:3], n, new=new) * float(model.total)
+            powers = self.moments(kind)[:3]
+            # Skewed distances tell their own spread less well than so many normal ones would.
+            told = n if kind == "new" else max(n / (1 + skewness(powers) ** 2 / 2), min(n, 10.0))
+            off_model = spe_limit(alpha, powers, told, new=new) * float(model.total)
         elif new and count < model.active.sum():
             # The fitted rows obey an exact relation, which only rounding may break.
             size = np.square(model.centre * model.multiplier).sum()

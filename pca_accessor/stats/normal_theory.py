@@ -19,6 +19,8 @@ class NormalTheory:
 
     def check(self) -> None:
         """Raise where the theory cannot hold, and warn where the scores show that it does not."""
+        if not self.fit.options.center:
+            raise ValueError("Normal theory is for centred fits. Use method='sandwich'.")
         if self.fit.imputed:
             raise ValueError(
                 "Normal theory would take imputed values for observed ones. Use intervals with "
@@ -85,10 +87,11 @@ class NormalTheory:
         return float(self.fit.model.n_effective) - 1
 
     def _require_fixed_weights(self) -> None:
-        if self.fit.options.estimates_scale and not self.fit.options.standardize:
+        options = self.fit.options
+        if (options.estimates_scale and not options.standardize) or options.levels is not None:
             raise ValueError(
-                "'balance' and 'pareto' estimate weights from the data, which normal theory does "
-                "not allow for. Use method='sandwich' or method='bootstrap'."
+                "'balance', 'pareto' and categories take weights from the data, which normal "
+                "theory does not allow for. Use method='sandwich' or method='bootstrap'."
             )
 
     def _eigenvalue_covariance(self, model: Model) -> Array:

@@ -25,6 +25,7 @@ from pca_accessor.labels.matching import (
 )
 from pca_accessor.labels.times import is_time
 from pca_accessor.matrix.blocks import InMemory, Panel
+from pca_accessor.matrix.sparse import Sparse
 from pca_accessor.matrix.values import check_digits
 lazy from pca_accessor.labels.pandas.partitions import match_partitions
 
@@ -46,6 +47,7 @@ class FrameLayout(Layout):
     series: tuple[Hashable] | None = None
     given: Layout | None = None
     lags: int = 1
+    levels: dict[Hashable, pd.Index] = field(default_factory=dict)
 
     def label(
         self, values: MaybeLazy, axes: Sequence[Axis], name: str, units: bool = False
@@ -122,7 +124,7 @@ class FrameLayout(Layout):
             return match_partitions(self, new, needed)
         if self.series and isinstance(new, pd.Series):
             new = new.to_frame().set_axis(self.columns, axis=1)
-        new = _require_frame(new)
+        new = require_frame(new)
         matrix = read_matching(new, self.columns, needed, "The new data")
         kept = new.copy(deep=False)
         layout = FrameLayout(new.index.view(), self.columns, {}, kept, kept.attrs, self.series)
@@ -138,7 +140,7 @@ class FrameLayout(Layout):
 
     def match_rows(self, other: Any) -> tuple[Table, Array]:
         """Read a Series or another frame, whose rows are matched by label."""
-        other = other.to_frame() if isinstance(other, pd.Series) else _require_frame(other)
+        other = other.to_frame() if isinstance(other, pd.Series) else require_frame(other)
         index = self.row_index
         found = find_labels(other.index, index, "The fitted index")
         require_overlap(index, other.index, found)
@@ -148,7 +150,7 @@ class FrameLayout(Layout):
         """Suggest a wide table, if this seems to be a long one."""
         return mistakes.pivot_advice(self.columns, self.left_out, self.index)
 
-    def row_values(self, key: Any) -> pd.Series[Any]:
+    def _row_values(self, key: Any) -> pd.Series[Any]:
         """Return a column, an index level, or an array matched to the rows."""
         index = self.row_index
         if isinstance(key, pd.Series):
@@ -198,7 +200,9 @@ def read_frame(
     reasons = dict.fromkeys(mistakes.saved_index(frame), mistakes.SAVED_INDEX)
     for label, why in (reserved or {}).items():
         reasons |= dict.fromkeys(positions_of(labels, label).tolist(), why)
-    panels, others = _panels(frame, _without(positions, reasons))
+    wanted = _without(positions, reasons)
+    sparse, others = _sparse(frame, wanted)
+    panels, others = (sparse.panels, others) if sparse else panels_of(frame, wanted)
     reasons = others | reasons
     left_out: dict[Hashable, str] = {labels[at]: why for at, why in reasons.items()}
     if not panels:
@@ -206,11 +210,11 @@ def read_frame(
     kept = (
         labels.view() if columns is None and not reasons else labels[_without(positions, reasons)]
     )
-    _require_unique(kept)
+    require_unique(kept)
     # The shallow copy also shields the data from the user's edits.
     context = frame.copy(deep=False)
     layout = FrameLayout(frame.index.view(), kept, left_out, context, context.attrs)
-    return Table(layout, InMemory(panels))
+    return Table(layout, sparse or InMemory(panels))
 
 
 def _without(positions: Array, reasons: dict[int, str]) -> Array:
@@ -221,16 +225,18 @@ def read_matching(frame: pd.DataFrame, wanted: pd.Index, needed: Array, what: st
     """Read the `wanted` columns. One that is not `needed` and not there reads as gaps."""
     if not frame.columns.is_unique:
         frame = frame.loc[:, frame.columns.isin(wanted)]
-        _require_unique(frame.columns)
+        require_unique(frame.columns)
     positions = find_labels(wanted, frame.columns, what)
     if (positions < 0).any():
         require_labels(wanted[needed], frame.columns, what)
+    elif (found_sparse := _sparse(frame, positions))[0] and not found_sparse[1]:
+        return found_sparse[0]
     panels: list[Panel] = []
     for run in runs(np.diff(positions >= 0)):
         if positions[run.start] < 0:
             panels.append(np.broadcast_to(np.nan, (len(frame), run.stop - run.start)))
             continue
-        found, reasons = _panels(frame, positions[run])
+        found, reasons = panels_of(frame, positions[run])
         if reasons:
             names = listing(frame.columns[list(reasons)])
             raise ValueError(f"{what} has no numbers in {names}. Convert with pd.to_numeric.")
@@ -245,11 +251,39 @@ def no_variables(left_out: dict[Hashable, str]) -> str:
     return (
         f"There is no numeric column or data variable to analyse: {listing(left_out)} "
         f"cannot take part ({'; '.join(dict.fromkeys(left_out.values()))}). Convert numbers "
-        "with pd.to_numeric, or check the separator and header that the file was read with."
+        "with pd.to_numeric, or check the separator and header that the file was read with. "
+        "To analyse categories, pass categorical=True."
     )
 
 
-def _panels(frame: pd.DataFrame, positions: Array) -> tuple[list[Panel], dict[int, str]]:
+def _sparse(frame: pd.DataFrame, positions: Array) -> tuple[Sparse | None, dict[int, str]]:
+    """Read numeric columns, if many are sparse and none leaves its gaps unstored."""
+    dtypes = frame.dtypes.to_numpy()[positions]
+    if pd.SparseDtype not in set(map(type, dtypes)):
+        return None, {}
+    fills = [
+        each.fill_value for each in dtypes if type(each) is pd.SparseDtype and each.kind in "fiub"
+    ]
+    if 4 * len(fills) < len(dtypes) or pd.isna(fills).any():
+        return None, {}
+    n, columns, reasons = len(frame), [], {}
+    for at, (label, column) in zip(
+        positions.tolist(), frame.take(positions, axis=1).items(), strict=True
+    ):
+        values: Any = column.array
+        if type(values.dtype) is pd.SparseDtype and values.dtype.kind in "fiub":
+            stored = check_digits(values.sp_values[:, None], lambda _, name=label: name)  # type: ignore[misc]
+            columns.append(
+                (values.sp_index.to_int_index().indices, np.ravel(stored), values.fill_value)
+            )  # type: ignore[arg-type]
+        elif isinstance(found := read_column(values, label), str):
+            reasons[at] = found
+        else:
+            columns.append((np.arange(n), InMemory([found]).read()[:, 0], 0.0))
+    return Sparse.of(n, columns), reasons
+
+
+def panels_of(frame: pd.DataFrame, positions: Array) -> tuple[list[Panel], dict[int, str]]:
     """Return views of the numeric columns among `positions`, and why others are not."""
     panels: list[Panel] = []
     reasons: dict[int, str] = {}
@@ -285,7 +319,8 @@ def _views(part: pd.DataFrame) -> list[Array]:
     return [column.to_numpy()[:, None] for _, column in part.items()]
 
 
-def _require_frame(data: Any) -> pd.DataFrame:
+def require_frame(data: Any) -> pd.DataFrame:
+    """Return new data, if it is a frame in memory."""
     if is_dask_frame(data):
         raise ValueError("This cannot run on a dask DataFrame. Call .compute() on it first.")
     if not isinstance(data, pd.DataFrame):
@@ -296,7 +331,8 @@ def _require_frame(data: Any) -> pd.DataFrame:
     return data
 
 
-def _require_unique(columns: pd.Index) -> None:
+def require_unique(columns: pd.Index) -> None:
+    """Raise if a label occurs twice."""
     if not columns.is_unique:
         raise ValueError(
             f"The column label {listing(columns[columns.duplicated()].unique())} is a "

@@ -15,6 +15,7 @@ from pca_accessor.arrays import Array, MaybeLazy
 from pca_accessor.errors import UnusableValueError
 from pca_accessor.labels import hosts, mistakes
 from pca_accessor.labels.columns import read_column, reason_by_dtype
+from pca_accessor.labels.expressions import names_in
 from pca_accessor.labels.layout import ROWS, Axis, Labelled, Table
 from pca_accessor.labels.matching import locate_label, require_labels
 from pca_accessor.labels.pandas.frame import FrameLayout, no_variables, read_matching
@@ -79,7 +80,7 @@ class DaskFrameLayout(FrameLayout):
         """Return the layout with its index computed."""
         return FrameLayout(self.row_index, self.columns, self.left_out)
 
-    def row_values(self, key: Any) -> pd.Series[Any]:
+    def _row_values(self, key: Any) -> pd.Series[Any]:
         """Compute one column."""
         if isinstance(key, Hashable) and key in self.context.columns:
             column: pd.Series[Any] = pd.concat(dask.compute(*(p[key] for p in self.partitions)))
@@ -87,8 +88,8 @@ class DaskFrameLayout(FrameLayout):
         return FrameLayout(self.row_index, self.columns).row_values(key)
 
 
-def read_partitions(frame: Any, weights: Any) -> Table:
-    """Read a dask DataFrame lazily. `weights` can only name a column."""
+def read_partitions(frame: Any, weights: Any, counts: bool) -> Table:
+    """Read a dask DataFrame lazily. `weights` can only name a column, or be an expression."""
     left_out: dict[Hashable, str] = {}
     for name, dtype in frame.dtypes.items():
         if reason := reason_by_dtype(dtype, name):
@@ -98,7 +99,9 @@ def read_partitions(frame: Any, weights: Any) -> Table:
     if any(map(mistakes.is_unnamed, empty.columns.get_level_values(0))):
         saved = mistakes.saved_index(hosts.dask_partitions(frame)[0].compute())
         left_out |= dict.fromkeys(empty.columns[saved], mistakes.SAVED_INDEX)
-    if weights is not None:
+    if isinstance(weights, pd.api.typing.Expression):
+        left_out |= dict.fromkeys(names_in(weights), "row weights")
+    elif weights is not None:
         named = isinstance(weights, str | int | tuple) and weights in frame.columns
         weights = frame.columns[locate_label(frame.columns, weights, "columns")] if named else None
         if not named or weights in left_out:
@@ -118,20 +121,29 @@ def read_partitions(frame: Any, weights: Any) -> Table:
             mistakes.refuse_matrix(whole := FrameLayout(first.index, columns), head)
             mistakes.refuse_totals(whole, head)
         mistakes.warn_of_identifiers(columns, head)
-    values = _array(layout, _Reader(columns, everything, text, weights))
+    values = _array(layout, _Reader(columns, everything, text, weights, counts))
     if weights is None:
         return Table(layout, Chunked(values))
+    if counts:
+        return Table(layout, Chunked(values[:, :-1], values[:, -1]))
     # The first partition shows the weights' scale, unless that is zero or extreme.
-    ends = [_extremes(layout.partitions[0][weights].compute())]
+    ends = [_extremes(layout.partitions[0].compute(), weights)]
     if not 1e-50 < ends[0][1] < 1e50:
-        ends = dask.compute(*(dask.delayed(_extremes)(part[weights]) for part in layout.partitions))
+        ends = dask.compute(
+            *(dask.delayed(partial(_extremes, weights=weights))(part) for part in layout.partitions)
+        )
     unit = weight_unit(np.concatenate(ends))
     return Table(layout, Chunked(values[:, :-1], values[:, -1] / unit))
 
 
-def _extremes(weights: pd.Series[Any]) -> Array:
+def _weights_in(part: pd.DataFrame, weights: Any, counts: bool = False) -> Array:
+    layout = FrameLayout(part.index, part.columns, context=part)
+    return check_row_weights(layout.row_values(weights), counts)
+
+
+def _extremes(part: pd.DataFrame, weights: Any) -> Array:
     """Return the smallest and the largest positive weight, or zeros."""
-    values = check_row_weights(weights)
+    values = _weights_in(part, weights)
     largest = values.max(initial=0.0)
     return np.array([values.min(where=values > 0, initial=largest), largest])
 
@@ -163,6 +175,7 @@ class _Reader:
     needed: Array
     text: list[Hashable]
     weights: Any
+    counts: bool = False
 
     def read(self, part: pd.DataFrame) -> Array:
         for name in self.text:
@@ -175,7 +188,7 @@ class _Reader:
             if np.isinf(values).any():
                 raise UnusableValueError
         if self.weights is not None:
-            values = np.column_stack([values, check_row_weights(part[self.weights])])
+            values = np.column_stack([values, _weights_in(part, self.weights, self.counts)])
         return values
 
 

@@ -1,5 +1,6 @@
 """The layout of an xarray Dataset. A DataArray is a Dataset of one variable."""
 
+import dataclasses
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
@@ -66,6 +67,7 @@ class GridLayout(Layout):
     companions: xr.Dataset | None = None
     given: Layout | None = None
     lags: int = 1
+    levels: dict[Hashable, pd.Index] = dataclasses.field(default_factory=dict)
 
     @property
     def features(self) -> dict[Hashable, int]:
@@ -363,7 +365,7 @@ class GridLayout(Layout):
     def _from_pandas(self, data: Any) -> Any:
         return data.rename_axis(index=list(self.samples)).to_xarray()
 
-    def row_values(self, key: Any) -> pd.Series[Any]:
+    def _row_values(self, key: Any) -> pd.Series[Any]:
         """Return a coordinate, a data variable, or a DataArray matched to the rows."""
         if isinstance(key, pd.Series) and len(self.samples) == 1:
             key = self._from_pandas(key)

@@ -70,7 +70,7 @@ class _Groups:
         #: Likelihoods rest on the unbiased matrices, whatever `ddof` is.
         self._scatter = replace(options.scatter, ddof=1)
         n_groups, p = len(sets.sizes), sets.matrix.shape[1]
-        if kind is Sums:
+        if kind is not DiagonalSums:
             require_memory(
                 8 * n_groups * p * p,
                 f"{n_groups:,} covariance matrices of {p:,} variables",
@@ -215,7 +215,7 @@ def compare_groups(
     matrix: Matrix, codes: Array, n_groups: int, options: Options
 ) -> tuple[Covariances, Minimum, CommonFit]:
     """Return the groups' matrices, for testing models against each other, and the full model."""
-    groups = _measured(matrix, codes, n_groups, options, Sums)
+    groups = _measured(matrix, codes, n_groups, options, options.scatter.sums)
     matrices = groups.covariances()
     best = matrices.common()
     fit = _fit_of(groups, matrices, best, matrices.size)
@@ -232,7 +232,9 @@ def fit_common(
     n_common: int | None,
 ) -> CommonFit:
     """Fit common components by maximum likelihood, or stepwise."""
-    kind = DiagonalSums if stepwise and stacks_rows(matrix.shape, n_groups) else Sums
+    kind = (
+        DiagonalSums if stepwise and stacks_rows(matrix.shape, n_groups) else options.scatter.sums
+    )
     groups = _measured(matrix, codes, n_groups, options, kind)
     fit = _stepwise(groups, codes) if stepwise else _maximum_likelihood(groups, n_common)
     source = Source() if stepwise else Source.holding(matrix)

@@ -1,0 +1,98 @@
+"""The route for sparse columns (n, p), which are centred only implicitly.
+
+Their products with each other are formed if that is cheap, or if many components are wanted.
+Otherwise Lanczos multiplies one vector at a time, which suits sparse storage best.
+"""
+
+from functools import partial
+
+import numpy as np
+lazy from scipy import sparse
+lazy from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
+
+from pca_accessor.arrays import Array, slices
+from pca_accessor.matrix.memory import require_memory
+from pca_accessor.matrix.sparse import Band, Sparse
+from pca_accessor.matrix.threads import own_threads
+from pca_accessor.model import Fit
+from pca_accessor.options import Options
+from pca_accessor.prepare.screening import Screening
+from pca_accessor.scatter.centred import Centred
+from pca_accessor.scatter.sums import DiagonalSums, Sums
+from pca_accessor.solvers.covariance import solve_covariance
+from pca_accessor.solvers.krylov import fit_from_vectors
+
+
+def solve_sparse(matrix: Sparse, options: Options) -> Fit | None:
+    """Return the exact components, or None if a route through dense blocks is needed."""
+    (n, p), count = matrix.shape, options.count
+    if not matrix.is_ordinary:
+        return None
+    weights = np.ones(n) if matrix.weights is None else matrix.weights
+    if count is None or p <= max(200, 6 * count):
+        if p > max(n, 200):
+            return None
+        moments = options.scatter.moments(_sums(matrix, weights, Sums))
+        return solve_covariance(moments, options, lambda: matrix)
+    with own_threads():
+        moments = options.scatter.moments(_sums(matrix, weights, DiagonalSums))
+        screened = Screening.of(moments, options, lambda: matrix)
+        count = screened.count(moments, options)
+        data = Centred(matrix, moments, screened.active, screened.multiplier, None, options.center)
+        found = _lanczos(matrix, weights / moments.divisor, data, count)
+        return found and fit_from_vectors(data, 0, *found, options)
+
+
+def _sums(matrix: Sparse, weights: Array, kind: type[Sums]) -> Sums:
+    p, count = matrix.shape[1], np.asarray(np.count_nonzero(weights))
+    if kind is Sums:
+        require_memory(
+            8 * p * p, f"The {p:,} x {p:,} covariance matrix", "Ask for a few components."
+        )
+        rooted = sparse.hstack([band.stored for band in matrix.bands], format="csc")
+        rooted.data = rooted.data * np.sqrt(weights)[rooted.indices]
+        second = (rooted.T @ rooted).toarray()
+    else:
+        second = np.concatenate([_squares(band, weights) for band in matrix.bands])
+    totals = np.asarray(weights.sum()), np.asarray(weights @ weights)
+    first = matrix.transposed_times(weights)
+    return kind(matrix.origin, count, np.zeros(p), count, *totals, first, second)
+
+
+def _squares(band: Band, weights: Array) -> Array:
+    spans = slices(len(band.origin), len(band.origin) // 8)
+    return np.concatenate([band.stored[:, span].power(2).T @ weights for span in spans])
+
+
+def _lanczos(
+    matrix: Sparse, shares: Array, data: Centred, count: int
+) -> tuple[Array, Array] | None:
+    """Return the leading eigenpairs, or None where one of several equal ones was missed."""
+    total, p = data.variances.sum(), matrix.shape[1]
+    # ARPACK's tolerance has an absolute floor, so it needs a matrix of unit size.
+    scale, offset = data.multiplier / np.sqrt(total), data.moments.centre - matrix.origin
+
+    def multiply(found: Array, vector: Array) -> Array:
+        vector = (vector - found @ (vector @ found)) * scale
+        scores = matrix.times(vector)
+        scores -= offset @ vector
+        scores *= shares
+        return np.asarray((matrix.transposed_times(scores) - offset * scores.sum()) * scale)
+
+    def leading(wanted: int, found: Array, tolerance: float) -> tuple[Array, Array]:
+        operator = LinearOperator((p, p), partial(multiply, found), dtype=float)  # type: ignore[call-overload]
+        start = np.random.default_rng(wanted + found.size).random(p) - 0.5
+        basis = min(p, 3 * wanted + 20)
+        values, vectors = eigsh(operator, wanted, which="LA", v0=start, ncv=basis, tol=tolerance)
+        return values[::-1], vectors[:, ::-1]
+
+    try:
+        values, vectors = leading(count, np.empty((p, 0)), 1e-10)
+        # Exact ties come from columns that mirror each other, and so have equal variances.
+        variances = np.sort(data.moments.variance[data.variances > 0])
+        mirrored = (np.diff(variances) <= 1e-13 * variances[1:]).any()
+        if mirrored and leading(1, vectors, 1e-3)[0][0] > values[-1] * (1 + 1e-9):
+            return None
+    except ArpackError:
+        return None
+    return values * total, vectors
