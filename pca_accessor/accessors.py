@@ -6,7 +6,7 @@ from typing import Any, Never
 
 import pandas as pd
 import xarray as xr
-from xarray.computation.weighted import DataArrayWeighted, DatasetWeighted
+from xarray.typing import DataArrayWeighted, DatasetWeighted
 
 from pca_accessor import api
 from pca_accessor.hints import way_in
@@ -40,6 +40,7 @@ class PCAAccessor:
         raise AttributeError(f".pca has no {name!r} here. {_USAGE}")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Never:
+        """Say how to fit."""
         raise TypeError(f".pca is not a function. {_USAGE}")
 
     def __repr__(self) -> str:

@@ -109,7 +109,7 @@ class Options:
         return self.standardize and self.variable_weights is self.balance is self.levels is None
 
     def dimensions(self, active: Array) -> int:
-        """Count the directions that the `active` variables (p) span. A category's levels sum to 1."""
+        """Count the directions of the `active` variables (p). A category's levels sum to 1."""
         categories = () if self.levels is None else set(self.levels[active].tolist()) - {-1}
         return int(active.sum()) - len(categories)
 

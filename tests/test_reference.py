@@ -175,7 +175,7 @@ def test_hierarchy_reaches_each_maximum(name):
     want = expected(f"{name}_hierarchy")
     table = grouped(name).pca.hierarchy(method="normal")
     theirs = want["maximum_likelihood"][["chi2", "df", "p_value", "aic", "step_chi2", "step_df"]]
-    close(table.drop(columns=["bic", "step_pvalue"]), theirs, rtol=1e-6)
+    close(table.drop(columns=["bic", "step_pvalue", "scale"]), theirs, rtol=1e-6)
     for model, partial in want["partial"].items():
         result = grouped(name).pca.fit_common(n_common=int(model[4]))
         close(result.test(method="normal").statistic, partial["ml_chi2"], rtol=1e-7)

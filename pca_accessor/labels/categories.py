@@ -40,10 +40,8 @@ def codes_among(values: Any, levels: pd.Index, name: Hashable) -> Array:
 def indicators(codes: Array, count: int, rows: Rows = ALL, columns: slice = ALL) -> Array:
     """Return a column of 0 and 1 for each of `count` levels, and NaN for a gap."""
     codes, wanted = codes[rows], np.arange(count, dtype=codes.dtype)[columns]
-    values = np.equal(wanted[:, None], codes).astype(float).T
-    if codes.min(initial=0) < 0:
-        values[codes < 0] = np.nan
-    return np.asarray(values)
+    values: Array = np.equal(wanted[:, None], codes).T
+    return np.where(codes[:, None] < 0, np.nan, values) if codes.min(initial=0) < 0 else values
 
 
 def likeliest(shares: Array, levels: pd.Index) -> Any:

@@ -90,7 +90,7 @@ def _completed(square: Array, layout: Layout, where: str) -> Array:
         ),
         "has a negative variance for {}. Check the entry": np.diag(variances < 0),
         "has no entry for {}. Fill it in, or drop one of them": ~known & np.outer(present, present),
-        "is not symmetric: it has two values for {}. Correct one, or leave one half empty (NaN)": np.abs(
+        "is not symmetric in {}. Correct one entry, or leave one half empty": np.abs(
             square - square.T
         )
         > 1e-6 * scale,

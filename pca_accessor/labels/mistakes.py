@@ -14,6 +14,7 @@ from pca_accessor.errors import warn
 from pca_accessor.labels.layout import Layout
 from pca_accessor.labels.matching import listing
 from pca_accessor.matrix.blocks import Block, InMemory
+from pca_accessor.matrix.sparse import Sparse
 
 SAVED_INDEX = "saved index"
 #: In fewer rows, a run of whole numbers or a sum is too often chance.
@@ -182,6 +183,8 @@ def _may_end_in_totals(matrix: InMemory) -> bool:
         misses = np.abs(np.nansum(values[:-1], axis=0) / values[-1] - 1)
         return bool(np.count_nonzero(misses <= _ROUNDING) > 1)
     sample = matrix.read(np.append(scattered(n - 1, min(n // 8, 24)), n - 1), slice(0, 256))
+    if isinstance(matrix, Sparse) and 2 * np.count_nonzero(sample[-1]) < sample.shape[1]:
+        return False
     sizes = np.abs(sample - sample[:1])
     return bool(np.count_nonzero(sizes[-1] > 2 * np.fmax.reduce(sizes[:-1])) > (p > 8))
 

@@ -125,8 +125,8 @@ def _one_set(layout: Layout, given: Any) -> Array:
         return _cosines(_grid_latitudes(grid) if grid else _column_latitudes(layout))
     if not isinstance(given, Mapping | pd.Series | xr.DataArray):
         raise (ValueError if isinstance(given, str) else TypeError)(
-            f"variable_weights={given!r:.60} must be 'coslat', 'balance', 'pareto', a mapping, Series, "
-            "DataArray or Dataset that is matched by label, or a list of these."
+            f"variable_weights={given!r:.60} must be 'coslat', 'balance', 'pareto', a mapping, "
+            "Series, DataArray or Dataset that is matched by label, or a list of these."
         )
     if grid and isinstance(given, xr.DataArray):
         return np.concatenate([_on_field(grid, field, given) for field in grid.fields])

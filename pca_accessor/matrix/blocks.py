@@ -8,7 +8,7 @@ from copy import copy
 from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import accumulate
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 

@@ -3,9 +3,9 @@
 A fit multiplies by these directly. Everything else reads them as dense blocks, a few at a time.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,93 +13,84 @@ lazy from scipy import sparse
 
 from pca_accessor.arrays import Array, Rows, slices
 from pca_accessor.matrix.blocks import Computed, InMemory
-from pca_accessor.matrix.threads import for_each
+from pca_accessor.matrix.threads import for_each, for_shares
 
 #: A column's stored rows and values, and what the others hold.
 type Column = tuple[Array, Array, float]
+#: Products are fastest in bands of about so many values, which are read twice while cached.
+_BAND = 2**19
 
 
 @dataclass
 class Band:
-    """Some whole columns, less an origin for each."""
+    """The stored values of some whole rows, and their transpose, which shares them."""
 
-    columns: slice
+    rows: slice
     stored: Any
-    origin: Array
-
-    @classmethod
-    def of(cls, n: int, span: slice, columns: Sequence[Column]) -> Self:
-        """Join columns. A mostly filled one is centred outright, to keep its digits."""
-        shifted = [_about_its_origin(n, *column) for column in columns]
-        rows, values, origin = zip(*shifted, strict=True)
-        starts = np.cumsum([0, *map(len, rows)])
-        kind = np.int32 if max(n, starts[-1]) < 2**31 else np.int64
-        parts = (
-            np.concatenate(values, dtype=float),
-            np.concatenate(rows, dtype=kind),
-            starts.astype(kind),
-        )
-        return cls(span, sparse.csc_array(parts, (n, len(columns))), np.array(origin, dtype=float))
 
     @cached_property
-    def _by_row(self) -> Any:
-        return self.stored.tocsr()
-
-    def fetch(self, rows: Rows, columns: slice) -> Array:
-        """Return some values as a dense block."""
-        if columns.stop - columns.start == len(self.origin):
-            found = self._by_row[rows]
-        else:
-            found = self.stored[:, columns][rows]
-        values: Array = found.toarray()
-        values += self.origin[columns]
-        return values
+    def transposed(self) -> Any:
+        """The same values, as columns by rows."""
+        return self.stored.T
 
 
 class Sparse(InMemory):
-    """Bands of sparse columns side by side, one for each thread."""
+    """Sparse columns, each less an origin, in bands of rows."""
 
     bands: list[Band]
+    origin: Array
 
     @classmethod
     def of(cls, n: int, columns: Sequence[Column]) -> Self:
         """Copy the stored values of columns of `n` rows."""
-        spans = slices(len(columns), -(-len(columns) // (2 if len(columns) > 600 else 1)))
-        bands = [Band.of(n, span, columns[span]) for span in spans]
-        matrix = cls([Computed(band.stored.shape, band.fetch) for band in bands])
-        matrix.bands, matrix.order = bands, "C"
+        rows, values, origins = zip(*(_about_origin(n, *each) for each in columns), strict=True)
+        count = min(2 * -(-sum(map(len, rows)) // (2 * _BAND)), 16)
+        spans = slices(n, -(-n // max(count, 1))) or [slice(0, 0)]
+        edges = np.array([0, *(span.stop for span in spans)], dtype=rows[0].dtype)
+        cuts = np.array([each.searchsorted(edges) for each in rows]).T
+
+        def band(at: int) -> Band:
+            own, span = list(map(slice, *cuts[at : at + 2].tolist(), strict=True)), spans[at]
+            data, places = (
+                np.concatenate([*map(np.ndarray.__getitem__, each, own, strict=True)])
+                for each in (values, rows)
+            )
+            starts = np.append(0, (cuts[at + 1] - cuts[at]).cumsum()).astype(places.dtype)
+            parts = data.astype(float, copy=False), places - span.start, starts
+            return Band(span, sparse.csc_array(parts, (span.stop - span.start, len(own))).tocsr())
+
+        bands, origin = for_each(band, range(len(spans))), np.array(origins, dtype=float)
+        matrix = cls([Computed((n, len(origin)), partial(_dense, bands, origin))])
+        matrix.bands, matrix.origin, matrix.order = bands, origin, "C"
         return matrix
 
     @cached_property
     def is_ordinary(self) -> bool:
         """Whether no value is a gap, or so large that it needs a closer look."""
-        return all(
-            each.min(initial=0) > -1e30 and each.max(initial=0) < 1e30
-            for band in self.bands
-            for each in (band.stored.data, band.origin)
-        )
+        parts = [self.origin, *(band.stored.data for band in self.bands)]
+        return all(each.min(initial=0) > -1e30 and each.max(initial=0) < 1e30 for each in parts)
 
-    @property
-    def origin(self) -> Array:
-        """What the stored values are measured from."""
-        return np.concatenate([band.origin for band in self.bands])
-
-    def times(self, factors: Array) -> Array:
-        """Multiply the stored values (n, p) by `factors` (p, ...)."""
-        first, *others = for_each(lambda band: band.stored @ factors[band.columns], self.bands)
-        for other in others:
-            first += other
-        return np.asarray(first)
-
-    def transposed_times(self, factors: Array) -> Array:
-        """Multiply their transpose by `factors` (n, ...)."""
-        return np.concatenate(for_each(lambda band: band.stored.T @ factors, self.bands))
+    def summed(self, step: Callable[[Band], Any]) -> Array:
+        """Add up what `step` makes of each band, on threads."""
+        return np.asarray(sum(for_shares(lambda bands: sum(map(step, bands)), self.bands)))
 
 
-def _about_its_origin(n: int, rows: Array, values: Array, fill: float) -> Column:
+def _about_origin(n: int, rows: Array, values: Array, fill: float) -> Column:
+    """Take off the fill value, or centre a column that is mostly filled, to keep its digits."""
     if 2 * len(rows) <= n:
         return rows, values - float(fill) if fill else values, fill
     whole = np.full(n, float(fill))
     whole[rows] = values
     origin = float(np.nan_to_num(np.sort(whole)[n // 2], posinf=0.0, neginf=0.0))
-    return np.arange(n), whole - origin, origin
+    return np.arange(n, dtype=np.int32), whole - origin, origin
+
+
+def _dense(bands: list[Band], origin: Array, rows: Rows, columns: slice) -> Array:
+    at = np.arange(*rows.indices(bands[-1].rows.stop)) if isinstance(rows, slice) else rows
+    values = np.tile(origin[columns], (len(at), 1))
+    for band in bands:
+        (own,) = ((at >= band.rows.start) & (at < band.rows.stop)).nonzero()
+        if len(own):
+            found = band.stored[at[own] - band.rows.start][:, columns].tocoo()
+            values[own[found.row], found.col] += found.data
+    return values

@@ -53,13 +53,14 @@ def monitored(model: Model, block: Block, slack: Array | None) -> Array:
 
 def spe_contributions(model: Model, block: Block, slack: Array | None) -> Array:
     """Split each row's SPE among the variables."""
+    moved = None if slack is None else _moved(model, slack, block)
     values, real = _analysed(model, block), model.values > 0
     values -= times(times(values, model.vectors[:, real]), model.vectors[:, real].T)
     values *= values if real.sum() < model.active.sum() else 0.0
     scored = ~np.isnan(values[:, :1])
     values[:, ~model.active] = np.nan
-    if slack is not None:
-        values[_moved(model, slack, block) & scored] = np.inf
+    if moved is not None:
+        values[moved & scored] = np.inf
     return values
 
 
@@ -108,8 +109,9 @@ def block_residuals(model: Model, block: Block) -> Array:
     """Return each row less its reconstruction, in the data's units."""
     rows = block.peek()
     refuse_unusable(rows)
+    scores = Projector.of(model).scores(rows)  # First, as the next read reuses the rows' buffer.
     left = block.read(minus=model.mean)
-    left -= explained(model, Projector.of(model).scores(rows))
+    left -= explained(model, scores)
     return left
 
 

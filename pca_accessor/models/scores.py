@@ -12,6 +12,7 @@ from pca_accessor.arrays import Array, MaybeLazy, Record, keep_only, times
 from pca_accessor.matrix.blocks import BLOCK_SIZE, Block, InMemory, Matrix
 from pca_accessor.matrix.source import Probe, Source
 from pca_accessor.matrix.sparse import Sparse
+from pca_accessor.matrix.threads import for_each
 from pca_accessor.matrix.values import SUSPICIOUS, refuse_unusable
 from pca_accessor.model import Model
 from pca_accessor.scatter.moments import SMALL_OFFSET
@@ -65,9 +66,11 @@ def check_scored(rows: Array, scores: Array) -> None:
 def project(model: Model, matrix: Matrix, source: Source | None = None) -> MaybeLazy:
     """Return a matrix's scores under one model, lazily if chunked. A `source` notes each block."""
     if isinstance(matrix, Sparse) and matrix.is_ordinary:
-        matrix.allocate(model.count)
-        scores = matrix.times(model.projection)
-        scores += (matrix.origin - model.centre) @ model.projection
+        scores, factors = matrix.allocate(model.count, "C"), model.projection
+        shift = (matrix.origin - model.centre) @ factors
+        for_each(
+            lambda band: np.add(band.stored @ factors, shift, out=scores[band.rows]), matrix.bands
+        )
         return scores
     smallest = model.values.min(where=model.values > 0, initial=np.inf)
     offset = (np.abs(model.centre) * model.multiplier).max()

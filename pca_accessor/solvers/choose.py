@@ -74,7 +74,8 @@ def solve_with_diagonal(matrix: Matrix, added: Array, options: Options) -> Fit:
 def overlaps(sets: RowSets, options: Options, count: int) -> bool:
     """Tell whether neighbouring windows are wide enough to be worth solving together."""
     size = min(sets.matrix.shape[1], int(sets.sizes.max(initial=0)))
-    plain = options.scatter.is_product and options.center and not options.has_zero_variable_weights
+    plain = options.scatter.is_product and not options.has_zero_variable_weights
+    plain = plain and options.center
     return plain and sets.matrix.shape[1] > 40 and size >= 4 * count + 12
 
 

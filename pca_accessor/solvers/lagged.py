@@ -37,8 +37,7 @@ def solve_lagged(matrix: InMemory, plain: InMemory, options: Options, vectors: b
     (n, p), lags = plain.shape, matrix.shape[1] // plain.shape[1]
     given = options.variable_weights
     if (
-        options.standardize
-        or options.balance is not None
+        options.estimates_scale
         or np.ptp(
             np.nan_to_num(np.ones(p * lags) if given is None else given).reshape(p, lags), axis=1
         ).any()

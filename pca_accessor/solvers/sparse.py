@@ -10,7 +10,7 @@ import numpy as np
 lazy from scipy import sparse
 lazy from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
-from pca_accessor.arrays import Array, slices
+from pca_accessor.arrays import Array
 from pca_accessor.matrix.memory import require_memory
 from pca_accessor.matrix.sparse import Band, Sparse
 from pca_accessor.matrix.threads import own_threads
@@ -45,23 +45,20 @@ def solve_sparse(matrix: Sparse, options: Options) -> Fit | None:
 
 def _sums(matrix: Sparse, weights: Array, kind: type[Sums]) -> Sums:
     p, count = matrix.shape[1], np.asarray(np.count_nonzero(weights))
+
+    def products(band: Band) -> Array:
+        own = weights[band.rows]
+        if kind is Sums:
+            return np.asarray((band.transposed @ (sparse.diags_array(own) @ band.stored)).toarray())
+        return np.asarray(band.transposed.power(2) @ own)
+
     if kind is Sums:
         require_memory(
             8 * p * p, f"The {p:,} x {p:,} covariance matrix", "Ask for a few components."
         )
-        rooted = sparse.hstack([band.stored for band in matrix.bands], format="csc")
-        rooted.data = rooted.data * np.sqrt(weights)[rooted.indices]
-        second = (rooted.T @ rooted).toarray()
-    else:
-        second = np.concatenate([_squares(band, weights) for band in matrix.bands])
     totals = np.asarray(weights.sum()), np.asarray(weights @ weights)
-    first = matrix.transposed_times(weights)
-    return kind(matrix.origin, count, np.zeros(p), count, *totals, first, second)
-
-
-def _squares(band: Band, weights: Array) -> Array:
-    spans = slices(len(band.origin), len(band.origin) // 8)
-    return np.concatenate([band.stored[:, span].power(2).T @ weights for span in spans])
+    first = matrix.summed(lambda band: band.transposed @ weights[band.rows])
+    return kind(matrix.origin, count, np.zeros(p), count, *totals, first, matrix.summed(products))
 
 
 def _lanczos(
@@ -74,15 +71,18 @@ def _lanczos(
 
     def multiply(found: Array, vector: Array) -> Array:
         vector = (vector - found @ (vector @ found)) * scale
-        scores = matrix.times(vector)
-        scores -= offset @ vector
-        scores *= shares
-        return np.asarray((matrix.transposed_times(scores) - offset * scores.sum()) * scale)
+        shift = offset @ vector
+
+        def through(band: Band) -> Array:
+            scores = (band.stored @ vector - shift) * shares[band.rows]
+            return np.asarray(band.transposed @ scores - offset * scores.sum())
+
+        return np.asarray(matrix.summed(through) * scale)
 
     def leading(wanted: int, found: Array, tolerance: float) -> tuple[Array, Array]:
         operator = LinearOperator((p, p), partial(multiply, found), dtype=float)  # type: ignore[call-overload]
         start = np.random.default_rng(wanted + found.size).random(p) - 0.5
-        basis = min(p, 3 * wanted + 20)
+        basis = min(p, 2 * wanted + 20)
         values, vectors = eigsh(operator, wanted, which="LA", v0=start, ncv=basis, tol=tolerance)
         return values[::-1], vectors[:, ::-1]
 

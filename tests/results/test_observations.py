@@ -116,3 +116,14 @@ def test_imputed_gaps_do_not_tighten_the_limits_for_complete_rows(rng):
     for call in (result.diagnose(data).mahalanobis_limit, result.inference.suggest_components):
         with pytest.raises(ValueError, match="Imputed values"):
             call()
+
+
+@pytest.mark.parametrize("member", ["residuals", "spe_contributions"])
+def test_large_frames_of_several_types_give_the_same_residuals(rng, member):
+    data = table(rng, 100_000, 8).round().assign(same=2.0)
+    mixed = data.astype({"x1": "int32", "x5": "float32"})
+    found, want = (each.pca.fit(2) for each in (mixed, data))
+    if member == "residuals":
+        close(found.residuals(), want.residuals())
+    else:
+        close(found.observations.spe_contributions, want.observations.spe_contributions)

@@ -267,10 +267,9 @@ def _sparse(frame: pd.DataFrame, positions: Array) -> tuple[Sparse | None, dict[
     if 4 * len(fills) < len(dtypes) or pd.isna(fills).any():
         return None, {}
     n, columns, reasons = len(frame), [], {}
-    for at, (label, column) in zip(
-        positions.tolist(), frame.take(positions, axis=1).items(), strict=True
-    ):
-        values: Any = column.array
+    arrays = [column.array for _, column in frame.items()]
+    for at, label in zip(positions.tolist(), frame.columns[positions], strict=True):
+        values: Any = arrays[at]
         if type(values.dtype) is pd.SparseDtype and values.dtype.kind in "fiub":
             stored = check_digits(values.sp_values[:, None], lambda _, name=label: name)  # type: ignore[misc]
             columns.append(

@@ -28,6 +28,7 @@ from pca_accessor.labels.pandas.frame import (
     require_unique,
 )
 from pca_accessor.matrix.blocks import Computed, InMemory, Panel
+from pca_accessor.matrix.threads import for_each, worth_threads
 
 
 @dataclass
@@ -118,10 +119,17 @@ def read_mixed(frame: pd.DataFrame, columns: Array | None, reserved: dict[Hashab
     for label, why in reserved.items():
         reasons |= dict.fromkeys(positions_of(labels, label).tolist(), why)
     levels: dict[Hashable, pd.Index] = {}
-    for at in range(len(labels)) if columns is None else columns.tolist():
-        if at in reasons:
-            continue
-        if not (found := levels_of(frame.iloc[:, at].array, labels[at])):
+    wanted = [
+        at
+        for at in (range(len(labels)) if columns is None else columns.tolist())
+        if at not in reasons
+    ]
+    arrays = [column.array for _, column in frame.items()]
+    each = for_each if worth_threads(*frame.shape) else map
+    for at, found in zip(
+        wanted, each(lambda at: levels_of(arrays[at], labels[at]), wanted), strict=True
+    ):
+        if not found:
             numbers, others = panels_of(frame, np.array([at]))
             panels += numbers
             reasons |= others

@@ -91,7 +91,7 @@ def _flat(variable: Any) -> Any:
 def _spread(data: xr.Dataset, coded: dict[Hashable, tuple[Array, pd.Index]]) -> xr.Dataset:
     for name, (codes, levels) in coded.items():
         given, dim = data[name].variable, _dimension(name)
-        values = indicators(codes, len(levels)).reshape(*given.shape, -1)
+        values = indicators(codes, len(levels)).astype(float).reshape(*given.shape, -1)
         data = data.assign({name: ((*given.dims, dim), values)}).assign_coords(
             {dim: levels.tolist()}
         )
