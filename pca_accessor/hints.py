@@ -43,7 +43,7 @@ def refuse_foreign(keywords: Mapping[str, object], function: str) -> None:
     """Raise for a keyword that is another program's name for one of ours."""
     for ours, theirs in _KEYWORDS.items():
         for name in keywords.keys() & theirs.split():
-            raise TypeError(f"{function}() has no keyword {name}=. Use {ours}.")
+            raise TypeError(f"{function} has no keyword {name}=. Use {ours}.")
 
 
 def helpful[**P, T](function: Callable[P, T]) -> Callable[P, T]:
@@ -53,7 +53,9 @@ def helpful[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     @wraps(function)
     def checked(*args: P.args, **kwargs: P.kwargs) -> T:
         if not kwargs.keys() <= known:
-            refuse_foreign({k: v for k, v in kwargs.items() if k not in known}, function.__name__)
+            refuse_foreign(
+                {k: v for k, v in kwargs.items() if k not in known}, f"{function.__name__}()"
+            )
         return function(*args, **kwargs)
 
     return checked

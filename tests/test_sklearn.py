@@ -38,7 +38,7 @@ def test_it_agrees_with_scikit_learn(rng, form, whiten):
 
 
 def test_a_search_over_mixed_data_with_gaps():
-    data = datasets.penguins()
+    data = datasets.penguins().sample(frac=1, random_state=0)
     pipeline = make_pipeline(PCA(categorical=True, missing="impute"), LogisticRegression())
     search = GridSearchCV(
         pipeline.set_output(transform="pandas"), {"pca__n_components": [2, 3]}, cv=3

@@ -102,15 +102,16 @@ class Spectra:
         values = self.analysed().values
         return np.pad(values, (0, self.n_variables - len(values)))
 
-    def after(self, count: int) -> float:
-        """Return the eigenvalue after the first `count` if it is at hand, else NaN."""
+    def known_values(self, insist: bool = False) -> Array:
+        """Return all eigenvalues if they are at hand or `insist`ed on, and else the kept ones."""
         model, moments = self.model, self.moments
-        values = (self.known_analysed or model).values
         covariance = None if moments is None else moments.covariance
-        if count >= len(values) and covariance is not None and len(covariance) <= _QUICK:
+        if self.known_analysed is None and covariance is not None and len(covariance) <= _QUICK:
             analysed = covariance * outer(model.multiplier, model.multiplier)
-            values = np.linalg.eigvalsh(analysed[model.active][:, model.active])[::-1]
-        return float(values[count]) if count < len(values) else np.nan
+            return np.linalg.eigvalsh(analysed[model.active][:, model.active])[::-1]
+        if insist:
+            return self.values
+        return (self.known_analysed or model).values
 
     @property
     def max_rank(self) -> int:

@@ -8,6 +8,6 @@ except ImportError:
         "pca_accessor with its 'plot' extra."
     ) from None
 
-from pca_accessor.plotting import canvas, lines, points, profiles
+from pca_accessor.plotting import canvas, keys, lines, maps, monitoring, points, profiles, scree
 
-__all__ = ["canvas", "lines", "points", "profiles"]
+__all__ = ["canvas", "keys", "lines", "maps", "monitoring", "points", "profiles", "scree"]

@@ -7,15 +7,15 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.text import Annotation
+from matplotlib.text import Annotation, Text
 from matplotlib.transforms import IdentityTransform
 
 from pca_accessor.arrays import Array
-from pca_accessor.io.display import shorten
+from pca_accessor.io.display import counted, shorten
 from pca_accessor.plotting import canvas
 
 #: How far from its point a label may go, and how far it keeps from any, in points.
-_DISTANCES = np.array([7.0, 13, 21, 31, 43, 57, 73])
+_DISTANCES = np.array([7.0, 13, 21, 31, 43, 57, 73, 91, 111])
 _CLEARANCE = 4.5
 _TURNS = np.deg2rad(np.arange(-180, 180, 15))
 
@@ -28,7 +28,9 @@ class PointLabels(Artist):
     ) -> None:
         super().__init__()
         self._ax, self._points, self._arrows = ax, points, arrows
-        self._earlier = [text for text in ax.texts if isinstance(text, Annotation)]
+        self._earlier = [
+            each for each in ax.texts if isinstance(each, Annotation) and each.xycoords == "data"
+        ]
         backing = {
             "boxstyle": "round,pad=0.08",
             "color": canvas.paper(),
@@ -36,7 +38,7 @@ class PointLabels(Artist):
             "linewidth": 0,
         }
         style: dict[str, Any] = {
-            "fontsize": "small",
+            "fontsize": "small" if len(labels) <= 20 else "x-small",
             "ha": "center",
             "va": "center",
             "bbox": backing,
@@ -97,6 +99,12 @@ class PointLabels(Artist):
         self._leaders.set_segments(leaders)
         self._leaders.set_figure(self._ax.figure)
         self._leaders.draw(renderer)
+        if hidden := sum(not text.get_visible() for text in self._texts):
+            note = f"no room for {counted(hidden, 'label')}"
+            place = 0.99, 0.01 + 0.04 * bool(self._earlier)
+            said = Text(*place, note, ha="right", fontsize="x-small", color=canvas.ink(0.7))
+            said.set(figure=self._ax.figure, transform=self._ax.transAxes)
+            said.draw(renderer)
 
 
 def _overlaps(places: Array, half: Array, centres: Array, halves: Array) -> Array:

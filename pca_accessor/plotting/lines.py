@@ -1,7 +1,6 @@
-"""Plots along the components or along the rows."""
+"""Plots along the rows."""
 
 from collections.abc import Hashable, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,65 +8,16 @@ import pandas as pd
 import xarray as xr
 from matplotlib import dates
 from matplotlib.axes import Axes
+from matplotlib.cbook import normalize_kwargs
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from pca_accessor.arrays import Array
-from pca_accessor.plotting import canvas, points
-from pca_accessor.plotting.labelling import PointLabels
+from pca_accessor.arrays import Array, runs
+from pca_accessor.labels.matching import is_dated
+from pca_accessor.plotting import canvas
 
 _BINS = 2000
-_MOST_NAMED = 6
-
-
-def scree(ax: Axes, ratio: Array, bounds: Array | None, total: float, names: pd.Index) -> None:
-    """Draw each component's share as a bar, from 1, and their running sum as a line."""
-    at = np.arange(1, len(ratio) + 1)
-    few = len(at) <= 15
-    handles: list[Any] = [
-        ax.bar(at, ratio, 0.7 if few else 0.9, color=canvas.colour(0), linewidth=0),
-        *ax.plot(at, ratio.cumsum(), "o-" if few else "-", color=canvas.colour(1), markersize=4),
-    ]
-    labels = ["component", "cumulative"]
-    if bounds is not None:
-        errors = np.abs(bounds - ratio)
-        style: dict[str, Any] = {
-            "fmt": "none",
-            "color": canvas.ink(),
-            "elinewidth": 1,
-            "capsize": 3 * few,
-        }
-        handles.append(ax.errorbar(at, ratio, errors, **style))
-        labels.append("95% interval")
-    ax.yaxis.set_major_formatter(PercentFormatter(1))
-    ax.set(xlim=(0.4, len(at) + 0.6), ylim=(min(0.0, 1.1 * ratio.min()), None))
-    if few and not all(str(name).endswith(f"C{i}") for i, name in enumerate(names, 1)):
-        canvas.name_ticks(ax, names, first=1, most=15)
-    else:
-        ax.set_xticks(
-            at
-            if few
-            else [
-                1,
-                *(
-                    t
-                    for t in MaxNLocator(6, integer=True).tick_values(1, len(at))
-                    if 2 < t <= at[-1]
-                ),
-            ]
-        )
-    canvas.label_axes(ax, "Component", "Explained variance")
-    right = ax.secondary_yaxis(
-        "right", functions=(partial(np.multiply, total), partial(np.multiply, 1 / total))
-    )
-    right.set_ylabel("Eigenvalue")
-    low_end = ratio.cumsum()[len(at) // 2] < 0.62 * ratio.sum()
-    ax.legend(
-        handles,
-        labels,
-        loc="upper left" if low_end else "center right",
-        frameon=False,
-        fontsize="small",
-    )
+_MOST_MEMBERS = 100
 
 
 def along(ax: Axes, index: pd.Index, unnamed: str = "Row") -> tuple[Array, Array]:
@@ -77,16 +27,21 @@ def along(ax: Axes, index: pd.Index, unnamed: str = "Row") -> tuple[Array, Array
         x = index.to_timestamp()
     elif isinstance(index, xr.CFTimeIndex):
         x = pd.Index([d.year + (d.dayofyr - 1 + d.hour / 24) / 366 for d in index])
+    elif index.dtype == object and is_dated(index):
+        x = pd.DatetimeIndex(index)
     if isinstance(x, pd.DatetimeIndex) and not x.hasnans:
         x = dates.date2num(x.tz_localize(None).to_numpy())
-        locator = dates.AutoDateLocator()
+        locator = dates.AutoDateLocator(minticks=3, maxticks=8)
         ax.xaxis.set_major_locator(locator)
         ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
-    elif x.dtype.kind in "iuf" and x.is_unique and not x.hasnans:
+    elif x.dtype.kind in "iuf" and not x.hasnans and (x.is_unique or _is_time(index)):
+        ax.xaxis.set_major_locator(
+            MaxNLocator("auto", steps=[1, 2, 5, 10], integer=x.dtype.kind != "f")
+        )
         x = x.to_numpy(dtype=float)
     else:
         x = np.arange(len(index))
-        canvas.name_ticks(ax, index)
+        canvas.name_ticks(ax, index, most=8)
     canvas.label_axes(
         ax, ", ".join(str(name) for name in index.names if name is not None) or unnamed
     )
@@ -94,21 +49,49 @@ def along(ax: Axes, index: pd.Index, unnamed: str = "Row") -> tuple[Array, Array
     return order, x[order]
 
 
+def stretches(ax: Axes, index: pd.Index) -> list[tuple[Array, Array]]:
+    """Lay the rows along the x axis. Return the rows and positions of each ensemble member."""
+    levels = [index.get_level_values(i) for i in range(index.nlevels)]
+    timed = [i for i, level in enumerate(levels) if _is_time(level)]
+    if index.nlevels == 1 or not timed:
+        return [along(ax, index)]
+    order, x = along(ax, levels[timed[0]])
+    members = index.droplevel(timed[0]).factorize()[0][order]
+    by_member = np.argsort(members, kind="stable")
+    found = [
+        (order[by_member[run]], x[by_member[run]]) for run in runs(np.diff(members[by_member]))
+    ]
+    if len(found) > _MOST_MEMBERS:
+        canvas.footnote(ax, f"first {_MOST_MEMBERS} of {len(found):,} series")
+    return found[:_MOST_MEMBERS]
+
+
 def series(
-    ax: Axes, index: pd.Index, values: Array, labels: Sequence[Hashable], title: Hashable = None
+    ax: Axes,
+    index: pd.Index,
+    values: Array,
+    labels: Sequence[Hashable],
+    first: int = 0,
+    **style: Any,
 ) -> None:
-    """Draw columns along the rows. Gaps stay open, and a lone value is a dot."""
-    order, x = along(ax, index)
-    handles = []
-    for i, column in enumerate(values[order].T):
-        at, y = _envelope(x, column)
-        known = np.pad(~np.isnan(y), 1)
-        lone = known[1:-1] & ~known[:-2] & ~known[2:]
-        style: dict[str, Any] = canvas.line_style(i) | {"linewidth": 1.3 if len(at) < 1000 else 0.7}
-        handles += ax.plot(at, y, marker=".", markersize=4, markevery=lone.tolist(), **style)
+    """Draw columns along the rows, in the colours from `first` on, with a line for each member."""
+    members, handles = stretches(ax, index), []
+    for i, column in enumerate(values.T, first):
+        own = canvas.line_style(i) | ({"alpha": 0.6, "linewidth": 0.8} if len(members) > 1 else {})
+        handles += [line(ax, x, column[rows], **own | style) for rows, x in members][:1]
     ax.margins(x=0.01)
     if labels:
-        canvas.legend(ax, handles, labels, title)
+        canvas.legend(ax, handles, labels)
+
+
+def line(ax: Axes, x: Array, y: Array, **style: Any) -> Any:
+    """Draw one line. Gaps stay open, and a lone value is a dot."""
+    x, y = _envelope(x, y)
+    known = np.pad(~np.isnan(y), 1)
+    lone = known[1:-1] & ~known[:-2] & ~known[2:]
+    own = {"linewidth": 1.3 if len(x) < 400 else 0.7, "marker": ".", "markersize": 4}
+    own |= {} if "marker" in style else {"markevery": lone.tolist()}
+    return ax.plot(x, y, **own | normalize_kwargs(style, Line2D))[0]
 
 
 def percent(ax: Axes) -> None:
@@ -117,46 +100,8 @@ def percent(ax: Axes) -> None:
     ax.set_ylim(bottom=0)
 
 
-def distances(ax: Axes, index: pd.Index, distance: Array, limit: float, alpha: float) -> None:
-    """Draw each row's distance, the limit, and the names of the farthest beyond it."""
-    order, x = along(ax, index)
-    xy = np.column_stack([x, distance[order]])
-    _flagged(ax, xy, xy[:, 1] / limit, index[order])
-    if not np.isnan(limit):
-        line = ax.axhline(limit, color=canvas.ink(0.7), linestyle="--", linewidth=1)
-        above: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderpad": 0}
-        ax.legend(
-            [line], [f"{100 * (1 - alpha):g}% limit"], frameon=False, fontsize="small", **above
-        )
-    ax.set_ylim(0, 1.12 * np.fmax(np.nanmax(distance), limit))
-    canvas.label_axes(ax, y="Mahalanobis distance,\nover all components")
-
-
-def t2_against_spe(ax: Axes, table: pd.DataFrame) -> None:
-    """Draw the two distances against each other, with their limits."""
-    xy = table[["t2", "spe"]].to_numpy()
-    limits = table[["t2_limit", "spe_limit"]].to_numpy()
-    _flagged(ax, xy, np.fmax.reduce(xy / limits, axis=1), table.index)
-    for limit, draw in zip(limits.min(axis=0), (ax.axvline, ax.axhline), strict=True):
-        if not np.isnan(limit):
-            draw(limit, color=canvas.ink(0.7), linestyle="--", linewidth=1)
-    ax.margins(0.08)
-    canvas.label_axes(ax, "T\u00b2, along the kept components", "SPE, away from them")
-
-
-def _flagged(ax: Axes, xy: Array, excess: Array, labels: pd.Index) -> None:
-    shown = points.thinned(ax, xy, np.flatnonzero(~np.isnan(xy[:, 1])))
-    worst = np.argsort(-np.nan_to_num(excess))[:_MOST_NAMED]
-    worst = worst[excess[worst] > 1]
-    shown = np.union1d(shown, worst)
-    beyond, style = excess[shown] > 1, points.marker_style(len(shown))
-    ax.scatter(*xy[shown[~beyond]].T, color=canvas.colour(0), **style)
-    ax.scatter(*xy[shown[beyond]].T, color=canvas.colour(1), marker="D", **style)
-    if len(worst):
-        ax.scatter(
-            xy[worst, 0], xy[worst, 1], color=canvas.colour(1), marker="D", s=24, linewidths=0
-        )
-        PointLabels(ax, xy[worst], list(labels[worst]), canvas.ink(), arrows=False)
+def _is_time(labels: pd.Index) -> bool:
+    return is_dated(labels) or (labels.dtype.kind in "iuf" and str(labels.name).lower() == "time")
 
 
 def _envelope(x: Array, y: Array) -> tuple[Array, Array]:

@@ -1,65 +1,168 @@
 """Scatter plots of scores, and arrows for variables."""
 
 from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib import dates
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
+from matplotlib.cbook import normalize_kwargs
+from matplotlib.collections import PathCollection
 from matplotlib.patches import Circle, Ellipse
 
 from pca_accessor.arrays import Array
 from pca_accessor.io.display import shorten
-from pca_accessor.plotting import canvas
+from pca_accessor.plotting import canvas, keys
 from pca_accessor.plotting.labelling import PointLabels
+from pca_accessor.scatter.row_sets import rows_by_code
 
 _MOST_POINTS = 20_000
-_MOST_GROUPS = 12
-_MOST_ARROWS = 15
+#: So few distinct whole numbers are taken for classes.
+_MOST_CODES = 12
 _MOST_NAMED = 30
 #: The radius, in standard deviations, that holds 95% of a bivariate normal.
 _RADIUS = float(np.sqrt(-2 * np.log(0.05)))
 
 
-def scatter(
-    ax: Axes, xy: Array, colour: pd.Series[Any] | None, ellipses: bool = False, key: bool = True
-) -> None:
-    """Draw points, coloured by groups or by numbers, with a legend or colour bar."""
-    complete = np.flatnonzero(~np.isnan(xy).any(axis=1))
-    shown = thinned(ax, xy, complete)
-    style = marker_style(len(shown))
-    if colour is not None and not _is_grouping(colour, ellipses):
-        _by_number(ax, xy[shown], colour.iloc[shown], style, key)
-        return
-    codes, labels = (np.zeros(len(xy), int), [None]) if colour is None else _groups(colour)
-    handles = []
-    for code in range(len(labels)):
-        ink = canvas.GREY if isinstance(labels[code], _Rest) else canvas.colour(code)
-        marker = canvas.MARKERS[code % len(canvas.MARKERS)]
-        ax.scatter(*xy[shown[codes[shown] == code]].T, color=ink, marker=marker, **style)
-        handles.append(Line2D([], [], color=ink, marker=marker, linestyle="", markersize=5))
-        if ellipses and not isinstance(labels[code], _Rest):
-            _ellipse(ax, xy[complete[codes[complete] == code]], ink)
-    if colour is not None and key:
-        canvas.legend(ax, handles, labels, colour.name)
+@dataclass
+class Points:
+    """How to draw rows. The Series and arrays have a value for each."""
+
+    colour: pd.Series[Any] | None = None
+    style: pd.Series[Any] | None = None
+    palette: Any = None
+    ellipses: bool = False
+    names: pd.Index | None = None
+    #: The colours of the classes, where other panels share them.
+    key: keys.Key | None = None
+    #: For matplotlib.
+    keywords: dict[str, Any] = field(default_factory=dict)
+
+    def draw(self, ax: Axes, xy: Array, with_key: bool = True) -> None:
+        """Draw the points, coloured by classes or by numbers, with a legend or colour bar."""
+        complete = np.flatnonzero(~np.isnan(xy[:, 0] + xy[:, 1]))
+        colour, entries = self.colour, list[tuple[Any, Hashable]]()
+        numeric = colour is not None and not _is_grouping(colour, self.ellipses)
+        codes, key = np.zeros(len(xy), int), keys.Key(pd.Index([0]), [canvas.colour(0)])
+        if colour is not None and not numeric:
+            codes, key = self._classes(ax, colour)
+            entries += [] if key.is_bar else zip(key.dots(), key.labels, strict=True)
+        shown = thinned(ax, xy, complete, codes)
+        shapes, labels = (codes * 0, []) if self.style is None else _shapes(self.style)
+        for code, own in rows_by_code(codes[shown], len(key.labels)):
+            ink = canvas.GREY if code < 0 else key.colours[code]
+            for shape, part in rows_by_code(shapes[rows := shown[own]], len(labels)):
+                marker = canvas.MARKERS[shape] if labels else key.marker(max(code, 0))
+                look = self._look(len(shown), len(xy), rows[part], marker)
+                if numeric:
+                    self._by_number(ax, xy, rows[part], look, with_key and not shape)
+                else:
+                    ax.scatter(*xy[rows[part]].T, **{"color": ink} | look)
+        for code, own in rows_by_code(codes[complete], len(key.labels)) if self.ellipses else ():
+            if code >= 0 and not numeric:
+                _ellipse(ax, xy[complete[own]], key.colours[code], len(key.labels) <= 8)
+        if labels:
+            entries = [(keys.dot(handle.get_color(), "s"), name) for handle, name in entries]
+            entries += [
+                (keys.dot(canvas.ink(0.7), canvas.MARKERS[i]), x) for i, x in enumerate(labels)
+            ]
+        if (codes[shown] < 0).any():
+            entries.append(
+                (
+                    keys.dot(canvas.GREY, "o"),
+                    "other"
+                    if colour is not None and colour[codes < 0].notna().any()
+                    else "missing",
+                )
+            )
+        if with_key:
+            self._show_key(ax, key, entries, numeric)
+        name_outermost(ax, xy, self.names)
+
+    def _show_key(self, ax: Axes, key: keys.Key, entries: list[Any], numeric: bool) -> None:
+        if key.is_bar:
+            key.show(ax, [])
+        if entries and (key.is_bar or numeric):
+            handles, labels = zip(*entries, strict=True)
+            canvas.legend(ax, handles, labels)
+            ax.get_legend().set(bbox_to_anchor=None, loc="best")  # type: ignore[union-attr]
+        elif entries:
+            names = [each.name for each in (self.colour, self.style) if each is not None]
+            title = ", ".join(str(name) for name in names if name is not None) or None
+            canvas.legend(ax, *zip(*entries, strict=True), title=title)
+
+    def _look(self, count: int, n: int, rows: Array, marker: str) -> dict[str, Any]:
+        given = {
+            k: np.asarray(v)[rows] if np.shape(v) == (n,) and k in ("s", "alpha") else v
+            for k, v in self.keywords.items()
+        }
+        own = normalize_kwargs(marker_style(count) | {"marker": marker}, PathCollection)
+        given = normalize_kwargs(given, PathCollection)
+        return own | ({"linewidth": 0.6} if "edgecolor" in given else {}) | given
+
+    def _classes(self, ax: Axes, colour: pd.Series[Any]) -> tuple[Array, keys.Key]:
+        """Code the classes. The rows in none, and the smallest of very many, get -1."""
+        categories = pd.Categorical(colour).remove_unused_categories()
+        if self.key is not None:
+            return pd.Categorical(colour).codes.astype(int), self.key
+        codes, labels = categories.codes.astype(int), categories.categories
+        if len(labels) > canvas.MOST_COLOURS and not categories.ordered and self.palette is None:
+            sizes = np.bincount(codes + 1)[1:]
+            kept = np.sort(np.argsort(-sizes, kind="stable")[: canvas.MOST_COLOURS - 1])
+            canvas.footnote(ax, f"the largest {len(kept)} of {len(labels):,} classes are named")
+            codes, labels = pd.Index(kept).get_indexer(codes), labels[kept]
+        return codes, keys.Key.of(labels, colour.name, bool(categories.ordered), self.palette)
+
+    def _by_number(self, ax: Axes, xy: Array, rows: Array, look: dict[str, Any], key: bool) -> None:
+        colour = self.colour
+        assert colour is not None
+        if colour.dtype.kind == "M":
+            values = dates.date2num(colour.dt.tz_localize(None).to_numpy())
+        else:
+            values = colour.to_numpy(dtype=float, na_value=np.nan)
+        finite = np.isfinite(values)
+        scale = {"cmap": keys.colour_scale(self.palette)}
+        if "norm" not in look and finite.any():
+            scale |= {"vmin": values[finite].min(), "vmax": values[finite].max()}
+        if len(unknown := rows[~finite[rows]]):
+            ax.scatter(*xy[unknown].T, color=canvas.GREY, **marker_style(len(rows)))
+            canvas.footnote(ax, "grey rows have no value")
+        look = {
+            k: v[finite[rows]] if np.shape(v) == rows.shape and k in ("s", "alpha") else v
+            for k, v in look.items()
+        }
+        rows = rows[finite[rows]]
+        drawn = ax.scatter(xy[rows, 0], xy[rows, 1], c=values[rows], **scale | look)
+        if key:
+            bar = ax.figure.colorbar(drawn, ax=ax, shrink=0.85)
+            bar.set_label("" if colour.name is None else shorten(colour.name), **canvas.PLAIN)
+            if bar.solids is not None:
+                bar.solids.set_alpha(1)
+            if colour.dtype.kind == "M":
+                keys.with_dates(bar)
 
 
-def thinned(ax: Axes, xy: Array, rows: Array) -> Array:
-    """Choose few enough `rows` to draw: the outermost, and a sample of the rest."""
+def thinned(ax: Axes, xy: Array, rows: Array, codes: Array | None = None) -> Array:
+    """Choose few enough `rows` to draw: the outermost, any of a rare class, and a sample."""
     if len(rows) <= _MOST_POINTS:
         return rows
-    outermost = _outermost(xy[rows], 50)
-    sample = np.random.default_rng(0).choice(len(rows), _MOST_POINTS - 50, replace=False)
+    chosen = _outermost(xy[rows], 50)
+    if codes is not None:
+        rare = np.bincount(codes[rows] + 1)[codes[rows] + 1] <= min(200, len(rows) // 2000)
+        chosen = np.append(chosen, np.flatnonzero(rare)[: _MOST_POINTS // 4])
+    sample = np.random.default_rng(0).choice(len(rows), _MOST_POINTS - len(chosen), replace=False)
     canvas.footnote(ax, f"a sample and the extremes of {len(rows):,} rows")
-    return rows[np.union1d(outermost, sample)]
+    return rows[np.union1d(chosen, sample)]
 
 
 def name_outermost(ax: Axes, xy: Array, names: pd.Index | None) -> None:
     """Label the points, or the outermost of many."""
     if names is not None:
         rows = np.flatnonzero(~np.isnan(xy).any(axis=1))
+        if len(rows) > _MOST_NAMED:
+            canvas.footnote(ax, f"the outermost {_MOST_NAMED} rows are named")
         rows = rows[_outermost(xy[rows], _MOST_NAMED)]
         PointLabels(ax, xy[rows], list(names[rows]), canvas.ink(0.6), arrows=False)
 
@@ -79,35 +182,41 @@ def marker_style(count: int) -> dict[str, Any]:
     return {"s": size, "alpha": alpha, "linewidths": 0, "rasterized": count > 5000}
 
 
-def arrows(ax: Axes, tips: Array, name: Callable[[Array], list[Hashable]], ink: Any) -> None:
-    """Draw the longest variables as labelled arrows, and the others as faint dots."""
-    lengths = np.hypot(*tips.T)
-    order = np.argsort(-lengths, kind="stable")[: np.count_nonzero(~np.isnan(lengths))]
-    chosen = _spread_out(tips, order)
-    if len(rest := np.setdiff1d(order, chosen)):
-        rest = rest[:: -(-len(rest) // _MOST_POINTS)]
-        ax.scatter(tips[rest, 0], tips[rest, 1], s=6, color=ink, alpha=0.35, linewidths=0)
-        canvas.footnote(ax, f"arrows for {len(chosen)} of {len(order):,} variables")
-    shape: dict[str, Any] = {
-        "width": 0.004,
-        "headwidth": 4.5,
-        "headlength": 6,
-        "headaxislength": 5.2,
-    }
+def arrows(
+    ax: Axes, tips: Array, chosen: Array, name: Callable[[Array], list[Hashable]], **style: Any
+) -> None:
+    """Draw the `chosen` variables as labelled arrows, the thinner the more they are."""
+    if not len(chosen):
+        return
+    shape: dict[str, Any] = {"headwidth": 4.5, "headlength": 6, "headaxislength": 5.2}
+    shape |= {"width": 0.004 if len(chosen) <= 12 else 0.0026, "zorder": 4, **style}
     starts = np.zeros((2, len(chosen)))
-    ax.quiver(
-        *starts,
-        *tips[chosen].T,
-        color=ink,
-        angles="xy",
-        scale_units="xy",
-        scale=1,
-        zorder=4,
-        **shape,
-    )
+    ax.quiver(*starts, *tips[chosen].T, angles="xy", scale_units="xy", scale=1, **shape)
     ax.update_datalim(1.25 * tips[chosen])
     ax.autoscale_view()
     PointLabels(ax, tips[chosen], name(chosen), canvas.ink(), arrows=True)
+
+
+def longest(ax: Axes, lengths: Array, most: int, what: str) -> Array:
+    """Return the `most` longest of those that have a length, and say if there are more."""
+    order = np.argsort(-lengths, kind="stable")[: np.count_nonzero(~np.isnan(lengths))]
+    if len(order) > most:
+        canvas.footnote(ax, f"the {most} best represented of {len(order):,} {what}")
+    return order[:most]
+
+
+def faint(ax: Axes, tips: Array) -> None:
+    """Draw variables that get no arrow as faint dots."""
+    tips = tips[:: -(-len(tips) // _MOST_POINTS) or 1]
+    if len(tips):
+        ax.scatter(tips[:, 0], tips[:, 1], s=6, color=canvas.colour(0), alpha=0.35, linewidths=0)
+
+
+def named(ax: Axes, places: Array, names: list[Hashable]) -> None:
+    """Draw levels of categories as named points."""
+    style: dict[str, Any] = {"edgecolors": canvas.paper(), "linewidths": 0.7, "zorder": 4.5}
+    ax.scatter(places[:, 0], places[:, 1], 46, color=canvas.ink(), marker="D", **style)
+    PointLabels(ax, places, names, canvas.ink(), arrows=False)
 
 
 def unit_circle(ax: Axes) -> None:
@@ -117,69 +226,30 @@ def unit_circle(ax: Axes) -> None:
     ax.set(xlim=(-1.3, 1.3), ylim=(-1.15, 1.15), xticks=ticks, yticks=ticks, aspect="equal")
 
 
-def _spread_out(tips: Array, order: Array) -> Array:
-    """Pick the longest arrows; among many, only the longest in each direction."""
-    if len(order) <= _MOST_ARROWS + 5:
-        return order
-    sectors = np.arctan2(*tips[order].T) * _MOST_ARROWS / (2 * np.pi) % _MOST_ARROWS // 1
-    return order[np.sort(np.unique(sectors, return_index=True)[1])]
-
-
-class _Rest(str):
-    """The legend entry of rows in none of the groups that are told apart."""
-
-    __slots__ = ()
-
-
 def _is_grouping(colour: pd.Series[Any], ellipses: bool) -> bool:
     kind = colour.dtype.kind
     few = kind in "iu" or (ellipses and kind == "f")
-    return kind not in "iufM" or (few and colour.nunique() <= _MOST_GROUPS)
+    return kind not in "iufM" or (few and colour.nunique() <= _MOST_CODES)
 
 
-def _groups(colour: pd.Series[Any]) -> tuple[Array, list[Hashable]]:
-    """Code the largest groups. The others, and the rows in none, share a last code."""
-    categories = pd.Categorical(colour).remove_unused_categories()
-    codes = categories.codes.astype(int)
-    sizes = np.bincount(codes + 1, minlength=len(categories.categories) + 1)[1:]
-    most = len(sizes) if len(sizes) <= _MOST_GROUPS else 6
-    kept = np.sort(np.argsort(-sizes, kind="stable")[:most])
-    recode = np.full(len(sizes) + 1, len(kept))
-    recode[kept] = np.arange(len(kept))
-    labels = list(categories.categories[kept])
-    if (recode[codes] == len(kept)).any():
-        labels.append(_Rest("missing" if most == len(sizes) else "other"))
-    return recode[codes], labels
+def _shapes(style: pd.Series[Any]) -> tuple[Array, list[Hashable]]:
+    codes, labels = pd.factorize(style, sort=True, use_na_sentinel=False)
+    if len(labels) > len(canvas.MARKERS):
+        raise ValueError(
+            f"style= has {len(labels):,} classes, and there are {len(canvas.MARKERS)} markers. "
+            "Use color= for it."
+        )
+    return codes, ["missing" if pd.isna(label) else label for label in labels]
 
 
-def _by_number(
-    ax: Axes, xy: Array, colour: pd.Series[Any], style: dict[str, Any], key: bool
-) -> None:
-    if colour.dtype.kind == "M":
-        values = dates.date2num(colour.dt.tz_localize(None).to_numpy())
-    else:
-        values = colour.to_numpy(dtype=float, na_value=np.nan)
-    known = np.isfinite(values)
-    ax.scatter(*xy[~known].T, color=canvas.GREY, **style)
-    points = ax.scatter(xy[known, 0], xy[known, 1], c=values[known], **style)
-    if key:
-        bar = ax.figure.colorbar(points, ax=ax, shrink=0.85)
-        bar.set_label("" if colour.name is None else shorten(colour.name), **canvas.PLAIN)
-        if bar.solids is not None:
-            bar.solids.set_alpha(1)
-        if colour.dtype.kind == "M":
-            bar.locator = dates.AutoDateLocator()
-            bar.formatter = dates.ConciseDateFormatter(bar.locator)
-
-
-def _ellipse(ax: Axes, points: Array, ink: Any) -> None:
+def _ellipse(ax: Axes, points: Array, ink: Any, filled: bool) -> None:
     if len(points) < 3:
         return
     variances, axes = np.linalg.eigh(np.cov(points.T))
     height, width = 2 * _RADIUS * np.sqrt(np.maximum(variances, 0))
     angle = np.degrees(np.arctan2(axes[1, 1], axes[0, 1]))
-    centre = tuple(points.mean(axis=0))
-    outline = Ellipse(centre, width, height, angle=angle, edgecolor=ink, linewidth=1.1)
-    outline.set_facecolor((ink, 0.08))
+    centre, thickness = tuple(points.mean(axis=0)), 1.1 if filled else 0.7
+    outline = Ellipse(centre, width, height, angle=angle, edgecolor=ink, linewidth=thickness)
+    outline.set_facecolor((ink, 0.08 * filled))
     ax.add_patch(outline)
     ax.autoscale_view()

@@ -20,6 +20,7 @@ from pca_accessor.models.mahalanobis import squared_distances
 from pca_accessor.models.pca import TableFit
 from pca_accessor.prepare.steps import prepared, relabelled
 from pca_accessor.results.one_table import OneTable
+from pca_accessor.results.plotting_observations import ObservationPlots
 from pca_accessor.results.properties import Input, Namespace, Of, column, like_input, table
 from pca_accessor.stats.limits import squared_distance_limit
 from pca_accessor.stats.monitoring import Kind, Limits
@@ -41,6 +42,7 @@ class Observations[Data: Input](Namespace, Of[Data]):
     """
 
     def __init__(self, result: OneTable[Data], new: Table | None = None) -> None:
+        result._options.require_rows("Judging rows")
         # Holding the result keeps its scores safe from edits to `result.scores`.
         self._result: OneTable[Data] = result
         self._fit, self._names, self._new = result._fit, result._names, new is not None
@@ -79,19 +81,17 @@ class Observations[Data: Input](Namespace, Of[Data]):
     @like_input
     def t2_contributions(self) -> Any:
         """Each variable's part in the T2 of `outliers`. Parts can be negative."""
-        with self._computing():
-            fit = self._fit.inlying()
-            parts = self._over_rows(distances.t2_contributions, len(fit.model.mean), fit)
-        return self._layout.label(parts, [ROWS, VARIABLES], "t2_contributions")
+        return self._layout.label(self._parts("t2"), [ROWS, VARIABLES], "t2_contributions")
 
     @like_input
     def spe_contributions(self) -> Any:
         """Each variable's part in the SPE of `outliers`. Infinite for a constant that moved."""
-        with self._computing():
-            fit = self._fit.inlying()
-            measure = partial(distances.spe_contributions, slack=self._slack(fit))
-            parts = self._over_rows(measure, len(fit.model.mean), fit)
-        return self._layout.label(parts, [ROWS, VARIABLES], "spe_contributions")
+        return self._layout.label(self._parts("spe"), [ROWS, VARIABLES], "spe_contributions")
+
+    @property
+    def plot(self) -> ObservationPlots:
+        """The monitoring chart. Call it, or its method `contributions`."""
+        return ObservationPlots(self)
 
     def mahalanobis_limit(
         self, alpha: float = 0.05, method: Literal["exact", "f"] = "exact"
@@ -201,8 +201,19 @@ class Observations[Data: Input](Namespace, Of[Data]):
     def _computing(self) -> AbstractContextManager[object]:
         return threads_for(self._result._evidence.shape, busy=True)
 
-    def _over_rows(self, measure: Callable[..., Array], width: int, fit: TableFit) -> MaybeLazy:
+    def _parts(self, name: str, rows: Array | None = None) -> MaybeLazy:
+        """Split the "t2" or the "spe" of all rows, or of some, among the variables."""
+        with self._computing():
+            fit = self._fit.inlying()
+            spe = partial(distances.spe_contributions, slack=self._slack(fit))
+            measure = spe if name == "spe" else distances.t2_contributions
+            return self._over_rows(measure, len(fit.model.mean), fit, rows)
+
+    def _over_rows(
+        self, measure: Callable[..., Array], width: int, fit: TableFit, rows: Array | None = None
+    ) -> MaybeLazy:
         data = prepared(fit.steps, self._source() if self._new else fit.spectra.source())
+        data = data if rows is None else data.counted().take_rows(rows)
         return data.map_rows(partial(measure, fit.model), width)
 
 

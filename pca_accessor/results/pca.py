@@ -113,7 +113,6 @@ class PCAResult[Data: Input](OneTable[Data]):
     @property
     def observations(self) -> Observations[Data]:
         """How the fitted rows relate to the components, and which are outliers."""
-        self._options.require_rows("observations")
         return Observations(self)
 
     @property
@@ -256,6 +255,7 @@ class PCAResult[Data: Input](OneTable[Data]):
 
     def _report(self) -> Report:
         model, options, layout = self._model, self._fit.options, self._layout
+        following = np.append(self._fit.spectra.known_values()[model.count :], np.nan)[0]
         why = "gaps" if self._fit.weights is None else "gaps or zero weight"
         why += " or without earlier rows" * (options.embed > 1)
         rows = describe.rows_fact(self.n_obs, self._scores.shape[0], options, why)
@@ -270,7 +270,7 @@ class PCAResult[Data: Input](OneTable[Data]):
                 ),
             ],
             describe.variable_notes(layout, model, options)
-            + describe.spectrum_notes(model, self._fit.spectra.after(model.count), self._names),
+            + describe.spectrum_notes(model, following, self._names),
         )
 
 

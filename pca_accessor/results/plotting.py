@@ -1,29 +1,40 @@
 """The plots of one set of components."""
 
-from collections.abc import Hashable, Sequence
+import math
+from collections.abc import Hashable
 from itertools import combinations
-from typing import Any, Literal, cast
+from typing import Any, Literal, TypedDict, Unpack, cast
 
 import numpy as np
 import pandas as pd
 lazy import matplotlib.axes
 lazy import matplotlib.figure
 
-from pca_accessor.arguments import check_choice
+from pca_accessor.arguments import check_choice, check_count
 from pca_accessor.arrays import Array
+from pca_accessor.hints import refuse_foreign
 from pca_accessor.io.display import shorten
-from pca_accessor.labels.layout import VARIABLES
+from pca_accessor.matrix.blocks import InMemory
 from pca_accessor.results.base import Components, Result
-from pca_accessor.results.inference import Inference
+from pca_accessor.results.inference import Inference, IntervalMethod
 from pca_accessor.results.observations import Observations
 from pca_accessor.results.one_table import OneTable
+from pca_accessor.results.plotting_variables import Kind, VariableView
 from pca_accessor.results.properties import Namespace
 lazy from pca_accessor import plotting
 
 # Aliases, so that help() neither imports matplotlib nor needs it.
 type Axes = matplotlib.axes.Axes
 type Figure = matplotlib.figure.Figure
-type Kind = Literal["bar", "line"] | None
+
+
+class MapOptions(TypedDict, total=False):
+    """The keywords of maps. `ComponentPlots` describes them."""
+
+    projection: Any
+    coastlines: bool
+    cmap: Any
+    contours: Any
 
 
 class Plots(Namespace):
@@ -33,12 +44,10 @@ class Plots(Namespace):
         self._result, self._ratio, self._loading = result, ratio, loading
         self._layout, self._names = result._layout, result._names
 
-    @property
-    def _draw(self) -> Any:
-        return plotting
-
-    def _title(self, j: int) -> str:
-        return f"{shorten(self._names[j])} ({self._ratio[j]:.1%})" if j >= 0 else ""
+    def _title(self, j: int, ratio: Array | None = None) -> str:
+        share = (self._ratio if ratio is None else ratio)[j]
+        text = "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
+        return f"{shorten(self._names[j])} ({text})" if j >= 0 else ""
 
     def _chosen(self, components: Components, default: int) -> list[int]:
         if components is None:
@@ -57,89 +66,91 @@ class Plots(Namespace):
         both[:, 1] *= pair[1] >= 0
         return both
 
-    def _colours(self, color: Any) -> pd.Series[Any] | None:
-        return None if color is None else self._layout.row_values(color)
+    @property
+    def _scores(self) -> Any:
+        self._result._options.require_rows("A plot of scores")
+        return self._result._scores
 
-    def _scatter(
+    def _points(
         self,
-        ax: Axes,
-        pair: tuple[int, int],
-        colours: Any,
+        color: Any,
+        style: Any,
+        palette: Any,
         ellipses: bool,
-        key: bool = True,
-        names: pd.Index | None = None,
-    ) -> None:
-        xy = self._columns(self._result._scores, pair)
-        if pair[1] < 0:
-            xy[:, 1] = np.arange(len(xy))
-        self._draw.points.scatter(ax, xy, colours, ellipses and pair[1] >= 0, key)
-        self._draw.points.name_outermost(ax, xy, names)
-        self._draw.canvas.zero_lines(ax, "xy" if pair[1] >= 0 else "x")
-        self._draw.canvas.label_axes(ax, self._title(pair[0]), self._title(pair[1]) or "Row")
+        labels: Any,
+        keywords: dict[str, Any],
+    ) -> Any:
+        """Look up what a scatter plot was asked to show of each row."""
+        refuse_foreign(keywords, "A plot")
+        layout, names = self._layout, None
+        if labels is not None and labels is not False:
+            names = layout.row_index if labels is True else pd.Index(layout.row_values(labels))
+        for name in keywords.keys() & {"s", "alpha"}:
+            if not np.isscalar(value := keywords[name]) or isinstance(value, str):
+                keywords[name] = layout.row_values(value).to_numpy(dtype=float)
+        colours, styles = (
+            None if each is None else layout.row_values(each) for each in (color, style)
+        )
+        return plotting.points.Points(colours, styles, palette, ellipses, names, keywords=keywords)
 
-    def _series(self, components: Components, ax: Axes | None, rows: Any) -> Axes:
-        chosen, draw = self._chosen(components, 3), self._draw
-        own: Axes = draw.canvas.axes(ax, 1.3, 0.7)
-        scores = np.asarray(self._result._scores[:, chosen])[rows]
-        draw.lines.series(own, self._layout.row_index[rows], scores, list(map(self._title, chosen)))
-        draw.canvas.zero_lines(own, "y")
-        draw.canvas.label_axes(own, y="Score")
-        self._note_unshown(own, components, chosen)
-        return own
+    def _scatter(self, ax: Axes, pair: tuple[int, int], points: Any, key: bool = True) -> Array:
+        xy = self._columns(self._scores, pair)
+        if pair[1] < 0:
+            xy[:, 1], points.ellipses = np.arange(len(xy)), False
+        points.draw(ax, xy, key)
+        plotting.canvas.zero_lines(ax, "xy" if pair[1] >= 0 else "x")
+        plotting.canvas.label_axes(ax, self._title(pair[0]), self._title(pair[1]) or "Row")
+        return xy
+
+    def _series(
+        self,
+        components: Components,
+        stacked: bool,
+        ax: Axes | None,
+        rows: Any,
+        style: dict[str, Any],
+    ) -> Any:
+        if stacked and ax is not None:
+            raise ValueError("stacked=True makes a panel for each component, so it takes no ax=.")
+        refuse_foreign(style, "A plot")
+        chosen, canvas = self._chosen(components, 6 if stacked else 3), plotting.canvas
+        parts = [[j] for j in chosen] if stacked else [chosen]
+        whole, panels = canvas.panels(ax, len(parts), 1, 1.3, 0.3 if stacked else 0.7, sharex=True)
+        for i, (panel, part) in enumerate(zip(panels, parts, strict=True)):
+            scores, titles = np.asarray(self._scores[:, part])[rows], [*map(self._title, part)]
+            plotting.lines.series(
+                panel, self._layout.row_index[rows], scores, [] if stacked else titles, i, **style
+            )
+            canvas.zero_lines(panel, "y")
+            y = titles[0].replace(" (", "\n(") if stacked else "Score"
+            canvas.label_axes(panel, None if panel is panels[-1] else "", y)
+        self._note_unshown(panels[0], components, chosen)
+        return whole
 
     def _note_unshown(self, ax: Axes, components: Components, chosen: list[int]) -> None:
         if components is None and len(chosen) < len(self._names):
-            self._draw.canvas.footnote(
-                ax, f"first {len(chosen)} of {len(self._names):,} components"
-            )
+            plotting.canvas.footnote(ax, f"first {len(chosen)} of {len(self._names):,} components")
 
-    def _row_names(self, labels: Any) -> pd.Index | None:
-        if labels is None or labels is False:
-            return None
-        return (
-            self._layout.row_index if labels is True else pd.Index(self._layout.row_values(labels))
-        )
+    def _view(self, kind: Kind, top: int | None, look: Any, patterns: bool = False) -> VariableView:
+        if unknown := look.keys() - MapOptions.__annotations__.keys():
+            refuse_foreign(look, "A plot")
+            raise TypeError(f"This plot has no keyword {unknown.pop()}=.")
+        quantity = "Change per SD of score" if patterns else self._loading
+        return VariableView(self._layout, quantity, kind, top, dict(look), patterns)
 
-    def _maps(self, ax: Axes | None, vectors: Sequence[Array], titles: Sequence[str]) -> Any:
-        """Draw a map of each vector in each field, or return None if there is no grid."""
-        draw, maps = self._draw, []
-        for vector, title in zip(vectors, titles, strict=True):
-            fields = draw.profiles.mappable(self._layout.label(vector, [VARIABLES], ""))
-            maps += [(f, f"{title}, {shorten(f.name)}" if f.name else title) for f in fields]
-        if not maps:
-            return None
-        columns = 2 if len(maps) == len(vectors) else len(maps) // len(vectors)
-        whole, panels = draw.canvas.panels(ax, len(maps), columns, 0.8, 0.6)
-        for panel, (field, title) in zip(panels, maps, strict=False):
-            draw.profiles.field_map(panel, field, title, self._loading)
-        return whole
-
-    def _loadings(
+    def _vectors_plot(
         self,
         ax: Axes | None,
-        loadings: Array,
+        view: VariableView,
+        vectors: Array,
         components: Components,
-        kind: Kind,
         errors: Any = None,
     ) -> Any:
-        if kind is not None:
-            check_choice("kind", kind, ("bar", "line"))
-        chosen = self._chosen(components, 4)
-        if kind is None and (
-            maps := self._maps(ax, list(loadings.T[chosen]), list(map(self._title, chosen)))
-        ):
-            return maps
-        chosen, draw = self._chosen(components, 3), self._draw
-        index = self._layout.variable_index
-        # Lines over many variables are told apart only in panels of their own.
-        parts = [[j] for j in chosen] if len(index) > 40 and ax is None else [chosen]
-        whole, panels = draw.canvas.panels(ax, len(parts), 1, 1.2, 0.4, sharex=True)
-        for panel, part in zip(panels, parts, strict=True):
-            bars = None if errors is None else errors[:, part]
-            titles = list(map(self._title, part))
-            draw.profiles.profile(panel, index, loadings[:, part], titles, kind, bars)
-            x = None if panel is panels[-1] else ""
-            draw.canvas.label_axes(panel, x, self._loading + " \u00b1 SE" * (errors is not None))
+        chosen = self._chosen(components, view.default_count(vectors[:, 0]))
+        titles = [*map(self._title, chosen)]
+        whole, panels = view.draw(
+            ax, vectors[:, chosen], titles, None if errors is None else errors[:, chosen]
+        )
         self._note_unshown(panels[0], components, chosen)
         return whole
 
@@ -154,14 +165,32 @@ class ComponentPlots(Plots):
     ----------
     x, y, components : label or int; for `components`, also a list
         Components, by name or by number from 1.
-    color : label or Series
-        A column, or values matched to the rows: groups get a legend, and numbers a colour bar.
+    color : label, pd.col expression or Series
+        A column, or values matched to the rows. Up to 20 classes get a legend; numbers and
+        ordered classes get a colour scale.
+    style : label, pd.col expression or Series
+        Classes to tell apart by marker.
+    palette : list, dict or colormap
+        The colours of `color`.
     ellipses : bool
-        Draw, for each group, the ellipse that holds 95% of a normal sample.
+        Draw, for each class, the ellipse that holds 95% of a normal sample.
     labels : True, label or Series
         Name the rows, or the outermost 30, by the index or by a column.
-    kind : {"bar", "line"}
-        By default, loadings are maps on a grid, bars if they are few, and else lines.
+    **keywords
+        For matplotlib, such as `alpha` and `s`, which may also name a column.
+    kind : {"bar", "line", "heatmap"}
+        By default, loadings are maps on a grid, and lines along an ordered axis or `lag`.
+        Others are bars up to 12 variables, and then a heatmap.
+    top : int
+        Draw only the variables that matter most. That is the default beyond 60.
+    projection : cartopy projection, or its name
+        A name, such as "Robinson", is centred on the data.
+    coastlines : bool
+        Draw coastlines, which cartopy downloads once.
+    cmap : colormap
+        For maps and heatmaps.
+    contours : bool, int or list
+        Draw contour lines on maps.
     ax : Axes
         Draw the main panel there.
 
@@ -172,30 +201,39 @@ class ComponentPlots(Plots):
     'PC3 (5.4%)'
     """
 
-    def __init__(
-        self,
-        result: Result[Any],
-        ratio: Array,
-        loadings: Array,
-        correlations: Array,
-        loading: str = "Loading",
-    ) -> None:
+    def __init__(self, result: OneTable[Any], ratio: Array, loading: str = "Loading") -> None:
         super().__init__(result, ratio, loading)
-        self._vectors, self._correlations = loadings, result._model.shown(correlations)
+        self._table, self._model = result, result._model
+        self._vectors = self._model.shown(result._directions)
 
-    def __call__(self, *, color: Any = None, ellipses: bool = False) -> Figure:
-        """Draw an overview: pairs of the first three components' scores, and the scree."""
-        pairs = list(combinations(self._chosen(None, 3), 2)) or [(0, -1)]
-        whole, panels = self._draw.canvas.panels(None, len(pairs) + 1, 2, 0.78, 0.75)
-        colours = self._colours(color)
-        for i, pair in enumerate(pairs):
-            self._scatter(panels[i], pair, colours, ellipses, key=i == min(1, len(pairs) - 1))
-        self.scree(ax=panels[-1])
+    def __call__(
+        self, *, color: Any = None, ellipses: bool = False, **look: Unpack[MapOptions]
+    ) -> Figure:
+        """Draw an overview: pairs of scores and the scree, or for a field, maps beside series."""
+        view, canvas = self._view(None, None, look), plotting.canvas
+        if self._table._options.from_matrix:
+            whole, panels = canvas.panels(None, 2, 2, 0.85, 0.9)
+            self.scree(ax=panels[0])
+            self.loadings(ax=panels[1])
+        elif color is None and view.shape(self._vectors[:, 0]) == "map":
+            whole = self._maps_and_series(view)
+        else:
+            pairs = list(combinations(self._chosen(None, 3), 2)) or [(0, -1)]
+            whole, panels = canvas.panels(None, len(pairs) + 1, 2, 0.78, 0.8)
+            points = self._points(color, None, None, ellipses, None, {})
+            for i, pair in enumerate(pairs):
+                self._scatter(panels[i], pair, points, key=i == min(1, len(pairs) - 1))
+            self.scree(ax=panels[-1])
         return cast("Figure", whole)
 
-    def scree(self, *, ax: Axes | None = None) -> Axes:
-        """Draw each kept component's share of the variance, and the cumulative share."""
-        return self._scree(ax, None)
+    def scree(self, *, log: bool = False, ax: Axes | None = None) -> Axes:
+        """Draw each component's variance, and the cumulative share."""
+        total = float(self._model.total)
+        own = plotting.canvas.axes(ax, 0.95, 0.85)
+        plotting.scree.Scree(self._ratio * total, total, self._names, len(self._names)).draw(
+            own, log
+        )
+        return own
 
     def scores(
         self,
@@ -203,22 +241,47 @@ class ComponentPlots(Plots):
         y: Hashable = None,
         *,
         color: Any = None,
+        style: Any = None,
+        palette: Any = None,
         ellipses: bool = False,
         labels: Any = None,
         ax: Axes | None = None,
+        **keywords: Any,
     ) -> Axes:
-        """Draw the rows on two components. Each ellipse holds 95% of a normal group."""
-        pair, colours = self._pair(x, y), self._colours(color)
-        names = self._row_names(labels)
-        own: Axes = self._draw.canvas.axes(ax)
-        self._scatter(own, pair, colours, ellipses, names=names)
+        """Draw the rows on two components. Levels of categories stand at their rows' mean."""
+        pair, points = (
+            self._pair(x, y),
+            self._points(color, style, palette, ellipses, labels, keywords),
+        )
+        own = plotting.canvas.axes(ax, 1.0 if color is None else 1.1)
+        self._scatter(own, pair, points)
+        self._levels(own, pair, 40)
         return own
 
     def loadings(
-        self, components: Components = None, *, kind: Kind = None, ax: Axes | None = None
+        self,
+        components: Components = None,
+        *,
+        kind: Kind = None,
+        top: int | None = None,
+        ax: Axes | None = None,
+        **look: Unpack[MapOptions],
     ) -> Any:
-        """Draw loadings as maps for a grid, else as bars or, with ``kind="line"``, as lines."""
-        return self._loadings(ax, self._vectors, components, kind)
+        """Draw the loadings as maps, curves, bars or a heatmap, whichever suits the variables."""
+        return self._vectors_plot(ax, self._view(kind, top, look), self._vectors, components)
+
+    def patterns(
+        self,
+        components: Components = None,
+        *,
+        kind: Kind = None,
+        top: int | None = None,
+        ax: Axes | None = None,
+        **look: Unpack[MapOptions],
+    ) -> Any:
+        """Draw, like `loadings`, the change in the data's units for one deviation of each score."""
+        patterns = self._model.shown(self._table._patterns)
+        return self._vectors_plot(ax, self._view(kind, top, look, True), patterns, components)
 
     def biplot(
         self,
@@ -226,49 +289,126 @@ class ComponentPlots(Plots):
         y: Hashable = None,
         *,
         color: Any = None,
+        style: Any = None,
+        palette: Any = None,
         ellipses: bool = False,
         labels: Any = None,
+        top: int | None = None,
         ax: Axes | None = None,
+        **keywords: Any,
     ) -> Axes:
-        """Draw the scores, and the loadings as arrows of one common scale. Angles are true."""
-        pair, colours, draw = self._pair(x, y), self._colours(color), self._draw
-        names = self._row_names(labels)
-        own: Axes = draw.canvas.axes(ax, 1.1, 1.0)
-        xy, tips = (self._columns(self._result._scores, pair), self._columns(self._vectors, pair))
-        draw.points.scatter(own, xy, colours, ellipses)
-        lengths = np.hypot(*xy.T)
-        reach = np.nanquantile(lengths, 0.95) if np.nanmax(lengths, initial=0) > 0 else 1.0
-        tips *= reach / max(np.nanmax(np.hypot(*tips.T)), 1e-300)
-        draw.points.arrows(own, tips, self._layout.variable_labels, draw.canvas.ink(0.85))
-        draw.points.name_outermost(own, xy, names)
-        own.set_aspect("equal", adjustable="datalim")
-        draw.canvas.zero_lines(own)
-        draw.canvas.label_axes(own, *map(self._title, pair))
+        """Draw the scores, and the loadings as arrows. Angles are true, unless a note says not."""
+        pair, canvas = self._pair(x, y), plotting.canvas
+        points = self._points(color, style, palette, ellipses, labels, keywords)
+        own, names = canvas.axes(ax, 1.15, 1.05), points.names
+        xy, tips = self._columns(self._scores, pair), self._columns(self._vectors, pair)
+        points.names = None  # The arrows' labels are placed first.
+        points.draw(own, xy)
+        sample = xy[:: max(len(xy) // 50_000, 1)]
+        spread = np.sqrt(np.nanmean(sample**2, axis=0))
+        alike = spread.max() <= 4 * spread.min() or not spread.all()
+        spread = np.ones(2) if alike else spread
+        if (levels := self._table._options.levels) is not None:
+            tips[levels >= 0] = np.nan
+        lengths, reach = np.hypot(*tips.T), np.nanquantile(np.hypot(*(sample / spread).T), 0.97)
+        most = self._most(top, 60, 15, lengths)
+        chosen = plotting.points.longest(own, lengths, most, "variables")
+        tips *= spread * (reach or 1.0) / np.fmax.reduce(lengths, initial=1e-300)
+        # Under the points, unless those are so many that they would hide the arrows.
+        depth = 0.9 if len(xy) <= 3000 and len(chosen) > 8 else 4
+        name = self._view(None, None, {}).names
+        plotting.points.arrows(own, tips, chosen, name, color=canvas.ink(0.8), zorder=depth)
+        self._levels(own, pair, top or 40)
+        plotting.points.name_outermost(own, xy, names)
+        if alike:
+            own.set_aspect("equal", adjustable="datalim")
+        else:
+            canvas.footnote(own, "the axes have different scales")
+        canvas.zero_lines(own)
+        canvas.label_axes(own, *map(self._title, pair))
         return own
 
     def correlation_circle(
-        self, x: Hashable = None, y: Hashable = None, *, ax: Axes | None = None
+        self,
+        x: Hashable = None,
+        y: Hashable = None,
+        *,
+        top: int | None = None,
+        ax: Axes | None = None,
     ) -> Axes:
         """Draw each variable's correlations with two components, inside the unit circle."""
-        pair, draw = self._pair(x, y), self._draw
-        own: Axes = draw.canvas.axes(ax, 0.95, 1.1)
-        tips = self._columns(self._correlations, pair)
-        draw.points.arrows(own, tips, self._layout.variable_labels, draw.canvas.colour(0))
-        draw.points.unit_circle(own)
-        draw.canvas.zero_lines(own)
-        draw.canvas.label_axes(own, *map(self._title, pair))
+        pair, canvas, points = self._pair(x, y), plotting.canvas, plotting.points
+        own = canvas.axes(ax, 1.0, 1.15)
+        tips = self._columns(self._model.shown(self._table._correlations), pair)
+        lengths = np.hypot(*tips.T)
+        chosen = points.longest(own, lengths, self._most(top, 30, 20, lengths), "variables")
+        points.faint(own, np.delete(tips, chosen, axis=0))
+        points.arrows(own, tips, chosen, self._view(None, None, {}).names, color=canvas.colour(0))
+        points.unit_circle(own)
+        canvas.zero_lines(own)
+        canvas.label_axes(own, *map(self._title, pair))
         return own
 
-    def series(self, components: Components = None, *, ax: Axes | None = None) -> Axes:
-        """Draw scores along the index. Rows with gaps leave gaps."""
-        return self._series(components, ax, np.s_[:])
+    def series(
+        self,
+        components: Components = None,
+        *,
+        stacked: bool = False,
+        ax: Axes | None = None,
+        **keywords: Any,
+    ) -> Any:
+        """Draw scores along the index, `stacked` in a panel each. Rows with gaps leave gaps."""
+        return self._series(components, stacked, ax, np.s_[:], keywords)
 
-    def _scree(self, ax: Axes | None, bounds: Array | None) -> Axes:
-        own: Axes = self._draw.canvas.axes(ax, 0.9, 0.8)
-        self._draw.lines.scree(
-            own, self._ratio, bounds, float(self._result._model.total), self._names
+    @staticmethod
+    def _most(top: int | None, all_up_to: int, else_top: int, lengths: Array) -> int:
+        if top is not None:
+            check_count("top", top, 1)
+        return top or (all_up_to if np.count_nonzero(lengths >= 0) <= all_up_to else else_top)
+
+    def _levels(self, ax: Axes, pair: tuple[int, int], most: int) -> None:
+        """Draw each level of a category at the mean score of its rows."""
+        model, levels = self._model, self._table._options.levels
+        if levels is None or pair[1] < 0 or not (levels >= 0).any():
+            return
+        covariances = (
+            self._columns(model.shown(self._table._correlations), pair) * model.deviation[:, None]
         )
-        return own
+        covariances[levels < 0] = np.nan
+        n, unit = model.n_effective, self._table._score_unit[list(pair)]
+        places = covariances * (1 - self._table._options.ddof / n) / np.outer(model.mean, unit)
+        chosen = plotting.points.longest(
+            ax, np.hypot(*(covariances / model.deviation[:, None]).T), most, "levels"
+        )
+        labels: Any = self._layout.variable_labels(chosen)
+        bare = [each[1] if isinstance(each, tuple) else each.partition("=")[2] for each in labels]
+        plain = len({*map(str, bare)}) == len(bare) and all(
+            isinstance(x, str) and len(x) > 2 and x not in ("True", "False") for x in bare
+        )
+        plotting.points.named(ax, places[chosen], bare if plain else labels)
+
+    def _maps_and_series(self, view: VariableView) -> Figure:
+        chosen, canvas = self._chosen(None, 3), plotting.canvas
+        first = view.maps(self._vectors[:, 0])[0][0]
+        whole = canvas.figure(1.65, len(chosen) * max(0.72 * first.shape + 0.14, 0.45))
+        grid, settings = (
+            whole.add_gridspec(len(chosen), 2),
+            plotting.maps.Look(**view.look).settings(first),
+        )
+        shared = None
+        for row, j in enumerate(chosen):
+            left = canvas.tidy(whole.add_subplot(grid[row, 0], **settings))
+            view.draw_maps(left, self._vectors[:, [j]], [self._title(j)])
+            shared = right = canvas.tidy(whole.add_subplot(grid[row, 1], sharex=shared))
+            scores = np.asarray(self._scores[:, [j]])
+            plotting.lines.series(right, self._layout.row_index, scores, [])
+            canvas.zero_lines(right, "y")
+            canvas.label_axes(right, y="Score")
+            if j != chosen[-1]:
+                left.set_xlabel("")
+                right.set_xlabel("")
+        self._note_unshown(left, None, chosen)
+        return whole
 
 
 class PCAPlots(ComponentPlots):
@@ -282,16 +422,45 @@ class PCAPlots(ComponentPlots):
     """
 
     def __init__(self, result: OneTable[Any]) -> None:
-        model = result._model
-        super().__init__(result, model.ratio, model.shown(model.vectors), model.correlations)
-        self._pca = result
+        super().__init__(result, result._model.ratio)
 
-    def scree(self, *, intervals: bool = False, ax: Axes | None = None) -> Axes:
-        """Draw each kept component's share, the cumulative share, and optional 95% intervals."""
-        if not intervals:
-            return self._scree(ax, None)
-        bounds = Inference(self._pca).eigenvalue_intervals()[["low", "high"]].to_numpy().T
-        return self._scree(ax, bounds / self._pca._model.total)
+    def scree(
+        self,
+        *,
+        log: bool = False,
+        intervals: bool | IntervalMethod = False,
+        parallel: bool = False,
+        ax: Axes | None = None,
+    ) -> Axes:
+        """Draw the eigenvalues, the discarded ones too where known, and the cumulative share.
+
+        `intervals` adds 95% intervals, by the method that it names, and `parallel` the limits of
+        parallel analysis. A correlation fit has Kaiser's line.
+        """
+        model, fit, inference = self._model, self._table._fit, Inference(self._table)
+        most = min(fit.options.dimensions(model.active), fit.spectra.max_rank)
+        source = fit.spectra.source.matrix
+        quick = (
+            isinstance(source, InMemory) and math.prod(source.shape) * min(source.shape) <= 10**10
+        )
+        later = fit.spectra.known_values(insist=parallel or quick)[model.count : most]
+        scree = plotting.scree.Scree(
+            np.append(model.values, later), float(model.total), self._names, most
+        )
+        if intervals:
+            method = "sandwich" if intervals is True else intervals
+            found = inference.eigenvalue_intervals(method=method, rng=0)
+            scree.bounds = found[["low", "high"]].to_numpy().T
+        if fit.options.is_plain_correlation:
+            scree.references["Kaiser's line"] = float(model.total) / min(
+                np.count_nonzero(model.variances), most
+            )
+        if parallel:
+            assumed = inference._evidence.assumed("sandwich", None)
+            scree.references["parallel analysis"] = inference._parallel_limits(assumed)
+        own = plotting.canvas.axes(ax, 0.95, 0.85)
+        scree.draw(own, log)
+        return own
 
     def outliers(
         self,
@@ -305,7 +474,7 @@ class PCAPlots(ComponentPlots):
         By default, each `view` that says something: distances need more rows than
         variables, and SPE needs discarded components.
         """
-        rows, fit, draw = Observations(self._pca), self._pca._fit, self._draw
+        rows, fit = Observations(self._table), self._table._fit
         views = [view]
         if view is None:
             views = []
@@ -315,11 +484,11 @@ class PCAPlots(ComponentPlots):
                 views += ["mahalanobis"] * (not (fit.spectra.correlations().values < 0).any())
             views += ["t2_spe"] * (not views or not fit.discards_nothing)
         check_choice("view", views[0], ("mahalanobis", "t2_spe"))
-        whole, panels = draw.canvas.panels(ax, len(views), 2, 0.85, 0.8)
+        whole, panels = plotting.canvas.panels(ax, len(views), 2, 0.85, 0.8)
         for panel, each in zip(panels, views, strict=False):
             if each == "mahalanobis":
-                distance, limit = (np.asarray(rows.mahalanobis), rows.mahalanobis_limit(alpha))
-                draw.lines.distances(panel, self._layout.row_index, distance, limit, alpha)
+                distance, limit = np.asarray(rows.mahalanobis), rows.mahalanobis_limit(alpha)
+                plotting.monitoring.distances(panel, self._layout.row_index, distance, limit, alpha)
             else:
-                draw.lines.t2_against_spe(panel, Observations(self._pca._flat).outliers(alpha))
+                plotting.monitoring.t2_against_spe(panel, *rows.plot._judged(alpha))
         return whole

@@ -2,37 +2,35 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
-from typing import Any, cast
+from dataclasses import replace
+from typing import Any, Unpack, cast
 
 import numpy as np
 import pandas as pd
 
 from pca_accessor.arrays import Array
-from pca_accessor.io.display import shorten
-from pca_accessor.labels.matching import locate_label
+from pca_accessor.io.display import counted, shorten
+from pca_accessor.labels.matching import is_dated, locate_label
 from pca_accessor.models.windows.fit import RollingFit
 from pca_accessor.results.base import Components, Result
 from pca_accessor.results.by_group import ByGroup
-from pca_accessor.results.plotting import Axes, Figure, Kind, Plots
+from pca_accessor.results.plotting import Axes, Figure, MapOptions, Plots
+from pca_accessor.results.plotting_variables import Kind, VariableView
+lazy from pca_accessor import plotting
 
-_MOST_LINES = 12
+_MOST_LINES = 8
+_MOST_GROUPS, _MOST_MAPS = 200, 36
 
 
 class _ByGroupPlots(Plots, ABC):
     def __init__(self, result: ByGroup[Any]) -> None:
         super().__init__(result, result._model.pooled_ratio)
         self._groups, self._models = result._groups, result._model
-        self._key = (
-            ", ".join(str(name) for name in self._groups.labels.names if name is not None) or None
-        )
         (self._fitted,) = result._fit.batch.fitted.nonzero()
-        largest = np.argsort(-self._models.n_obs[self._fitted], kind="stable")[:_MOST_LINES]
-        self._shown = self._fitted[np.sort(largest)]
+        self._shown = self._largest(_MOST_GROUPS)
 
     @abstractmethod
-    def loadings(
-        self, components: Components = None, *, kind: Kind = None, ax: Axes | None = None
-    ) -> Any:
+    def loadings(self, components: Components = None, *, ax: Axes | None = None) -> Any:
         """Draw the loadings."""
 
     def scores(
@@ -41,76 +39,133 @@ class _ByGroupPlots(Plots, ABC):
         y: Hashable = None,
         *,
         color: Any = None,
+        style: Any = None,
+        palette: Any = None,
         ellipses: bool = True,
+        labels: Any = None,
         ax: Axes | None = None,
+        **keywords: Any,
     ) -> Axes:
         """Draw each group's scores about its own mean, with an ellipse that holds 95%."""
-        pair, colours = self._pair(x, y), self._colours(color)
-        if colours is None:
-            codes = np.full(len(self._groups.labels) + 1, -1)
-            codes[self._fitted] = np.arange(len(self._fitted))
-            labels = self._groups.labels[self._fitted].to_flat_index()
-            names = pd.Index(labels.astype(object).fillna("missing"), tupleize_cols=False)
-            colours = pd.Series(
-                pd.Categorical.from_codes(codes[self._groups.codes], names), name=self._key
-            )
-        own: Axes = self._draw.canvas.axes(ax)
-        self._scatter(own, pair, colours, ellipses)
+        pair, points = (
+            self._pair(x, y),
+            self._points(color, style, palette, ellipses, labels, keywords),
+        )
+        own = plotting.canvas.axes(ax, 1.1)
+        if color is None:
+            points.key = self._key(palette)
+            codes = pd.Index(self._shown).get_indexer(self._groups.codes)
+            classes = pd.Categorical.from_codes(codes, pd.RangeIndex(len(self._shown)))
+            points.colour = pd.Series(classes, name=points.key.title)
+            self._note_groups(own, self._shown)
+        self._scatter(own, pair, points)
         return own
 
     def eigenvalues(self, components: Components = None, *, ax: Axes | None = None) -> Axes:
         """Draw the variance of each component in each group."""
-        chosen = self._chosen(components, 8)
-        own: Axes = self._draw.canvas.axes(ax, 1.1, 0.8)
-        titles = pd.Index([self._title(j) for j in chosen])
-        self._compare(own, titles, self._models.values[:, chosen], None, key=True)
-        self._draw.canvas.label_axes(own, "", "Eigenvalue")
+        chosen, key = self._chosen(components, 8), self._key()
+        own = plotting.canvas.axes(ax, 1.1, 0.8)
+        values = self._models.values[np.ix_(self._shown, chosen)].T
+        key.show(own, plotting.profiles.bars(own, [*map(self._title, chosen)], values, key, None))
+        plotting.canvas.label_axes(own, "", "Eigenvalue")
+        self._note_groups(own, self._shown)
+        self._note_unshown(own, components, chosen)
         return own
 
-    def _compare(self, ax: Axes, index: pd.Index, values: Array, kind: Kind, key: bool) -> None:
-        """Draw a row of `values` for each group, or for the largest of many."""
-        labels = list(self._groups.labels[self._shown]) if key else []
-        self._draw.profiles.profile(ax, index, values[self._shown].T, labels, kind, title=self._key)
-        if len(self._shown) < len(self._fitted):
-            self._draw.canvas.footnote(
-                ax, f"largest {len(self._shown)} of {len(self._fitted):,} groups"
-            )
+    def _largest(self, most: int) -> Array:
+        order = np.argsort(-self._models.n_obs[self._fitted], kind="stable")
+        return np.asarray(self._fitted[np.sort(order[:most])])
+
+    def _key(self, palette: Any = None) -> Any:
+        """Return the groups' colours: on a scale, if they are ordered and more than a few."""
+        labels = self._groups.labels
+        title = ", ".join(str(name) for name in labels.names if name is not None) or None
+        ranked = labels.dtype.kind in "iuf" or is_dated(labels) or labels.dtype.kind == "m"
+        ordered = getattr(labels, "ordered", False) or (ranked and len(self._shown) > 8)
+        labels = labels[self._shown].to_flat_index()
+        labels = labels.astype(object).fillna("missing") if labels.hasnans else labels
+        return plotting.keys.Key.of(labels, title, ordered, palette)
+
+    def _note_groups(self, ax: Axes, shown: Array) -> None:
+        if len(shown) < len(self._fitted):
+            plotting.canvas.footnote(ax, f"largest {len(shown)} of {len(self._fitted):,} groups")
+        if lost := np.count_nonzero(self._groups.sizes) - len(self._fitted):
+            plotting.canvas.footnote(ax, f"{counted(lost, 'group')} could not be fitted")
 
     def __call__(self) -> Figure:
-        """Draw an overview: loadings, eigenvalues and scores."""
-        canvas = self._draw.canvas
-        whole: Figure = canvas.figure(1.7, 1.45)
-        panels = whole.subplot_mosaic("AA;BC")
+        """Draw an overview: loadings, eigenvalues and scores. For a field, the maps."""
+        canvas, view = plotting.canvas, self._view(None, None, {})
+        if view.shape(np.zeros(self._models.mean.shape[1])) == "map":
+            return cast("Figure", self.loadings().figure)
+        has_rows = not self._result._options.from_matrix
+        whole = canvas.figure(1.7, 1.45)
+        panels = whole.subplot_mosaic("AA;BC" if has_rows else "A;B")
         self.loadings(ax=canvas.tidy(panels["A"]))
         self.eigenvalues(ax=canvas.tidy(panels["B"]))
-        self.scores(ax=canvas.tidy(panels["C"]))
+        if has_rows:
+            self.scores(ax=canvas.tidy(panels["C"]))
         return whole
 
 
 class GroupPlots(_ByGroupPlots):
-    """The plots of `GroupedPCAResult`. Percentages are pooled over the groups.
+    """The plots of `GroupedPCAResult`. A map has its group's percentage, and others are pooled.
 
     Arguments and return values are as in `ComponentPlots`.
     """
 
     def loadings(
-        self, components: Components = None, *, kind: Kind = None, ax: Axes | None = None
+        self,
+        components: Components = None,
+        *,
+        kind: Kind = None,
+        top: int | None = None,
+        ax: Axes | None = None,
+        **look: Unpack[MapOptions],
     ) -> Any:
         """Compare the groups' loadings: a panel for each component, or a map for each group."""
-        chosen, draw = self._chosen(components, 2), self._draw
-        vectors = self._models.shown(self._models.vectors)
-        pairs = [(member, j) for member in self._shown for j in chosen[: None if components else 1]]
-        titles = [
-            f"{self._title(j)}, {shorten(self._groups.labels[member])}" for member, j in pairs
-        ]
-        if kind is None and (maps := self._maps(ax, [vectors[m, :, j] for m, j in pairs], titles)):
-            return maps
-        whole, panels = draw.canvas.panels(ax, len(chosen), 2, 0.85, 0.8, sharey=True)
-        for panel, j in zip(panels, chosen, strict=False):
-            self._compare(
-                panel, self._layout.variable_index, vectors[:, :, j], kind, panel is panels[-1]
-            )
-            draw.canvas.label_axes(panel, y=f"Loading on {self._title(j)}")
+        return self._compare(ax, self._view(kind, top, look), self._models.vectors, components)
+
+    def patterns(
+        self,
+        components: Components = None,
+        *,
+        kind: Kind = None,
+        top: int | None = None,
+        ax: Axes | None = None,
+        **look: Unpack[MapOptions],
+    ) -> Any:
+        """Compare, like `loadings`, the groups' patterns in the data's units."""
+        return self._compare(
+            ax, self._view(kind, top, look, True), self._models.patterns, components
+        )
+
+    def _compare(
+        self, ax: Axes | None, view: VariableView, vectors: Array, components: Components
+    ) -> Any:
+        vectors, canvas, shown = self._models.shown(vectors), plotting.canvas, self._shown
+        labels, ratio = self._groups.labels, self._models.ratio
+        if view.shape(vectors[shown[0], :, 0]) == "map":
+            chosen, shown = self._chosen(components, 1), self._largest(_MOST_MAPS)
+            pairs = [(member, j) for j in chosen for member in shown]
+            titles = [f"{self._title(j, ratio[m])}, {shorten(labels[m])}" for m, j in pairs]
+            values = np.column_stack([vectors[m, :, j] for m, j in pairs])
+            whole, panels = view.draw_maps(ax, values, titles, [j for _, j in pairs])
+        else:
+            chosen, key = self._chosen(components, 2)[: None if ax is None else 1], self._key()
+            whole, panels = canvas.panels(ax, len(chosen), 1, 1.3, 0.6)
+            for panel, j in zip(panels, chosen, strict=True):
+                title = f"{view.label} on {self._title(j)}"
+                if view.kind == "heatmap":
+                    replace(view, quantity=title).draw(
+                        panel, vectors[shown, :, j].T, [*map(shorten, labels[shown])]
+                    )
+                    continue
+                handles = view.profile(panel, vectors[shown, :, j].T, key)
+                canvas.label_axes(panel, y=title)
+                if panel is panels[0]:
+                    key.show(panel, handles)
+        self._note_groups(panels[0], shown)
+        self._note_unshown(panels[0], components, chosen)
         return whole
 
 
@@ -125,11 +180,23 @@ class CommonPlots(_ByGroupPlots):
         self._errors = errors
 
     def loadings(
-        self, components: Components = None, *, kind: Kind = None, ax: Axes | None = None
+        self,
+        components: Components = None,
+        *,
+        kind: Kind = None,
+        top: int | None = None,
+        ax: Axes | None = None,
+        **look: Unpack[MapOptions],
     ) -> Any:
-        """Draw the common loadings, with their standard errors after maximum likelihood."""
-        first, errors = self._models[0], self._errors() if self._errors else None
-        return self._loadings(ax, first.shown(first.vectors), components, kind, errors)
+        """Draw the common loadings, with any standard errors on bars and lines."""
+        first, view = self._models[0], self._view(kind, top, look)
+        vectors = first.shown(first.vectors)
+        errors = (
+            self._errors()
+            if self._errors and view.shape(vectors[:, 0]) in ("bar", "line")
+            else None
+        )
+        return self._vectors_plot(ax, view, vectors, components, errors)
 
 
 class RollingPlots(Plots):
@@ -146,7 +213,7 @@ class RollingPlots(Plots):
     def __call__(self, *, group: Hashable = None) -> Figure:
         """Draw an overview: explained variance, and the leading loadings, over time."""
         chosen = self._chosen(None, 3)
-        whole, panels = self._draw.canvas.panels(None, len(chosen) + 1, 1, 1.35, 0.46, sharex=True)
+        whole, panels = plotting.canvas.panels(None, len(chosen) + 1, 1, 1.35, 0.46, sharex=True)
         self.explained_variance(group=group, ax=panels[0])
         self._loadings_over_time(panels[1:], chosen, group)
         panels[0].set_xlabel("")
@@ -156,13 +223,16 @@ class RollingPlots(Plots):
         self, components: Components = None, *, group: Hashable = None, ax: Axes | None = None
     ) -> Axes:
         """Draw each component's share of the variance over time."""
-        chosen, rows, draw = self._chosen(components, 6), self._rows(group), self._draw
-        own: Axes = draw.canvas.axes(ax, 1.3, 0.7)
+        chosen, rows = self._chosen(components, 6), self._rows(group)
+        own: Axes = plotting.canvas.axes(ax, 1.3, 0.7)
         ratio = self._fit.by_row(self._result._model.ratio[:, chosen])[rows]
-        draw.lines.series(own, self._layout.row_index[rows], ratio, list(map(self._title, chosen)))
-        draw.lines.percent(own)
-        draw.canvas.label_axes(own, y="Explained variance")
+        plotting.lines.series(
+            own, self._layout.row_index[rows], ratio, list(map(self._title, chosen))
+        )
+        plotting.lines.percent(own)
+        plotting.canvas.label_axes(own, y="Explained variance")
         self._name_group(own, group)
+        self._note_unshown(own, components, chosen)
         return own
 
     def loadings(
@@ -170,33 +240,43 @@ class RollingPlots(Plots):
     ) -> Any:
         """Draw the loadings over time, in a panel for each component."""
         chosen = self._chosen(components, 3)
-        whole, panels = self._draw.canvas.panels(ax, len(chosen), 1, 1.35, 0.46, sharex=True)
+        whole, panels = plotting.canvas.panels(ax, len(chosen), 1, 1.35, 0.46, sharex=True)
         self._loadings_over_time(panels, chosen, group)
         self._name_group(panels[0], group)
+        self._note_unshown(panels[0], components, chosen[: len(panels)])
         return whole
 
     def series(
-        self, components: Components = None, *, group: Hashable = None, ax: Axes | None = None
-    ) -> Axes:
-        """Draw the scores over time."""
-        own = self._series(components, ax, self._rows(group))
-        self._name_group(own, group)
-        return own
+        self,
+        components: Components = None,
+        *,
+        stacked: bool = False,
+        group: Hashable = None,
+        ax: Axes | None = None,
+        **keywords: Any,
+    ) -> Any:
+        """Draw the scores over time, `stacked` in a panel each."""
+        whole = self._series(components, stacked, ax, self._rows(group), keywords)
+        self._name_group(whole.figure.axes[0] if stacked else whole, group)
+        return whole
 
     def _loadings_over_time(self, panels: list[Axes], chosen: list[int], group: Hashable) -> None:
-        models, fit, rows, draw = (self._result._model, self._fit, self._rows(group), self._draw)
-        strength = sum(np.nansum(models.vectors[:, :, j] ** 2, axis=0) for j in chosen)
-        top = np.sort(np.argsort(-np.asarray(strength), kind="stable")[:_MOST_LINES])
+        models, fit, rows = self._result._model, self._fit, self._rows(group)
+        strength = np.nansum(models.vectors[:, :, chosen] ** 2, axis=0)
+        most = _MOST_LINES if len(strength) > 12 else 12
+        top = np.sort(VariableView(self._layout, "", top=most).rows(strength))
         for panel, j in zip(panels, chosen, strict=False):
             values = np.where(models.active[:, top], models.vectors[:, top, j], np.nan)
             labels = self._layout.variable_labels(top) if panel is panels[0] else []
-            draw.lines.series(panel, self._layout.row_index[rows], fit.by_row(values)[rows], labels)
-            draw.canvas.zero_lines(panel, "y")
-            draw.canvas.label_axes(
+            plotting.lines.series(
+                panel, self._layout.row_index[rows], fit.by_row(values)[rows], labels
+            )
+            plotting.canvas.zero_lines(panel, "y")
+            plotting.canvas.label_axes(
                 panel, None if panel is panels[-1] else "", f"Loading on\n{self._title(j)}"
             )
         if len(top) < (p := models.active.shape[1]):
-            draw.canvas.footnote(panels[0], f"strongest {len(top)} of {p:,} variables")
+            plotting.canvas.footnote(panels[0], f"strongest {len(top)} of {p:,} variables")
 
     def _rows(self, group: Hashable) -> Any:
         panel = self._panel
@@ -210,4 +290,4 @@ class RollingPlots(Plots):
 
     def _name_group(self, ax: Axes, group: Hashable) -> None:
         if (panel := self._panel) is not None:
-            self._draw.canvas.label_axes(ax, title=shorten(panel[0] if group is None else group))
+            plotting.canvas.label_axes(ax, title=shorten(panel[0] if group is None else group))

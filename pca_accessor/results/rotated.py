@@ -98,10 +98,7 @@ class RotatedPCAResult[Data: Input](OneTable[Data]):
     @property
     def plot(self) -> ComponentPlots:
         """The plots. Call it for an overview, or one of its methods for a single plot."""
-        model = self._model
-        return ComponentPlots(
-            self, self._ratio, model.shown(self._directions), self._correlations, "Scaled loading"
-        )
+        return ComponentPlots(self, self._ratio, "Scaled loading")
 
     def summary(self) -> pd.DataFrame:
         """Return each component's variance (`eigenvalue`), `proportion` and `cumulative`."""

@@ -179,12 +179,14 @@ def order_by_code(codes: Array, n_groups: int) -> Array:
 
 
 def rows_by_code(codes: Array, n_groups: int) -> list[tuple[int, Rows]]:
-    """Pair codes with their rows, which are slices where the codes come in long runs."""
+    """Pair the rising codes with their rows, which are slices if each code comes in one run."""
     if not len(codes):
         return []
     changes = codes[1:] != codes[:-1]
     if np.count_nonzero(changes) <= n_groups:
-        return [(codes.item(run.start), run) for run in runs(changes)]
+        found = {codes.item(run.start): run for run in runs(changes)}
+        if len(found) > np.count_nonzero(changes):
+            return sorted(found.items())
     order = order_by_code(codes, n_groups)
     return [(codes.item(order[run.start]), order[run]) for run in runs(np.diff(codes[order]))]
 

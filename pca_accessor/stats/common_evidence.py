@@ -96,8 +96,8 @@ class CommonEvidence(Measuring):
                 deviations = np.sqrt(fit.variances[code] * (n - fit.options.ddof) / n)
                 own = AnalysedRows.under(models[code], data.take_rows(rows), fit.options)
                 steps = None if self.steps is None else self.steps[rows]
-                groups.append((code, _Group(own, steps, (fit.bases[code] / deviations).T, n)))
-        return [group for _, group in sorted(groups, key=lambda pair: pair[0])]
+                groups.append(_Group(own, steps, (fit.bases[code] / deviations).T, n))
+        return groups
 
     def _samplers(self, serial: bool) -> Iterator[tuple[_Group, Sampler, Array]]:
         for group in self._groups:

@@ -109,7 +109,7 @@ def test_the_scree_starts_at_one(banknotes):
     result = banknotes.pca.fit()
     ax = result.plot.scree(intervals=True)
     close([bar.get_center()[0] for bar in ax.patches], range(1, 7))
-    close(ax.lines[0].get_ydata(), result.summary().cumulative)
+    close(ax.figure.axes[1].lines[0].get_ydata(), result.summary().cumulative)
 
 
 def test_maps_are_centred_at_zero(rng):
