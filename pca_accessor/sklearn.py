@@ -51,6 +51,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
     >>> model.fit_transform(datasets.airquality()).shape
     (153, 2)
     >>> model.explained_variance_ratio_.round(2)
+    array([0.58, 0.24])
     """
 
     def __init__(

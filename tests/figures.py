@@ -1,23 +1,25 @@
-"""Draw the pictures in the docs: ``python -m tests.figures``."""
+"""Draw each picture in the docs from the lines above it: ``python -m tests.figures``."""
 
-from pca_accessor import datasets
-from tests.support import ROOT, sst, yields
+import contextlib
+import doctest
+import re
+
+from tests.support import ROOT, reference_path
 
 
 def main():
-    penguins = datasets.penguins().pca.fit(standardize=True)
-    notes = datasets.banknotes().groupby("status")
-    curve = yields().rolling(60).pca.fit(3).rename(["level", "slope", "curvature"])
-    curve = curve.orient({"slope": "yield_10y"})
-    for name, drawn in {
-        "biplot": penguins.plot.biplot(color="species"),
-        "overview": penguins.plot(color="species", ellipses=True),
-        "sst": sst().pca.fit(4, variable_weights="coslat").plot.loadings(),
-        "common": notes.pca.fit_common(n_common=4).plot(),
-        "yields": curve.plot(),
-    }.items():
-        drawn.figure.savefig(ROOT / "docs" / "images" / f"{name}.png", dpi=100)
+    for page in sorted(ROOT.glob("docs/*.md")):
+        text, names = page.read_text("utf-8"), {}
+        blocks = re.findall(r"```pycon\n(.*?)```\s*(?:!\[.*?\]\((.*?)\))?", text, re.DOTALL)
+        last = max((i for i, (_, picture) in enumerate(blocks) if picture), default=-1)
+        for code, picture in blocks[: last + 1]:
+            for example in doctest.DocTestParser().get_examples(code):
+                if "to_netcdf" not in example.source:
+                    exec(example.source, names)
+            if picture:
+                names["figure"].figure.savefig(ROOT / "docs" / picture, dpi=90)
 
 
 if __name__ == "__main__":
-    main()
+    with contextlib.chdir(reference_path("data")):
+        main()

@@ -38,7 +38,7 @@ class _Panels(Figure):
 def figure(width: float = 1.0, height: float = 1.0) -> Figure:
     """Open a figure, sized relative to the user's default."""
     size = np.multiply(mpl.rcParams["figure.figsize"], (width, height))
-    return plt.figure(figsize=tuple(size), layout="constrained", FigureClass=_Panels)
+    return plt.figure(figsize=tuple(size), layout="compressed", FigureClass=_Panels)
 
 
 def axes(ax: Axes | None, width: float = 1.0, height: float = 0.9) -> Axes:
@@ -153,8 +153,13 @@ def legend(
 
 
 def colour_bar(ax: Axes, shown: Any, label: Hashable) -> Any:
-    """Add a colour bar that is as tall as the Axes, whatever their shape."""
-    bar = ax.figure.colorbar(shown, ax=ax, cax=ax.inset_axes((1.025, 0, 0.035, 1)))
+    """Add a colour bar beside the Axes."""
+    size = ax.get_position().size * ax.figure.bbox.size
+    tall = min(size[1] / (ax.get_position(original=True).height * ax.figure.bbox.height), 1.0)
+    shrink = 0.95 if isinstance(ax.figure, _Panels) else max(0.9 * tall, 0.3)
+    bar = ax.figure.colorbar(
+        shown, ax=ax, pad=0.02, shrink=shrink, aspect=max(size[1] / ax.figure.dpi * 7, 10)
+    )
     bar.set_label("" if label is None else shorten(label), **PLAIN)
     if bar.solids is not None:
         bar.solids.set_alpha(1)

@@ -31,6 +31,7 @@ def along(ax: Axes, index: pd.Index, unnamed: str = "Row") -> tuple[Array, Array
         x = pd.DatetimeIndex(index)
     if isinstance(x, pd.DatetimeIndex) and not x.hasnans:
         x = dates.date2num(x.tz_localize(None).to_numpy())
+        unnamed = ""
         locator = dates.AutoDateLocator(minticks=3, maxticks=8)
         ax.xaxis.set_major_locator(locator)
         ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))

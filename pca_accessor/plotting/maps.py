@@ -119,7 +119,11 @@ class Look:
             if len(places):
                 ax.set_xlim(places[:, 0].min(), places[:, 0].max())
                 ax.set_ylim(places[:, 1].min(), places[:, 1].max())
-        ax.gridlines(color=canvas.ink(0.2), linewidth=0.4)
+        sides = [] if east - west > 355 else ["left", "bottom"]
+        grid = ax.gridlines(
+            draw_labels=sides, color=canvas.ink(0.2), linewidth=0.4, rotate_labels=False
+        )
+        grid.xlabel_style = grid.ylabel_style = {"size": "small"}
         if self.coastlines:
             ax.coastlines(linewidth=0.6)
 

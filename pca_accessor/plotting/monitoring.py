@@ -35,11 +35,9 @@ def t2_against_spe(ax: Axes, table: pd.DataFrame, level: float) -> None:
     drawn = zip(limits.min(axis=0), (ax.axvline, ax.axhline), strict=True)
     if found := [draw(limit, **_dashes()) for limit, draw in drawn if not np.isnan(limit)]:
         _key(ax, {_limit_name(level) + "s" * (len(found) > 1): found[0]})
-    for setter, values, limit in zip(
-        (ax.set_xscale, ax.set_yscale), xy.T, limits.min(axis=0), strict=True
-    ):
-        _logarithmic(setter, values, limit)
     ax.margins(0.08)
+    for axis, values, limit in zip("xy", xy.T, limits.min(axis=0), strict=True):
+        _logarithmic(ax, axis, values, limit)
     canvas.label_axes(ax, "T\u00b2, along the kept components", "SPE, away from them")
 
 
@@ -66,7 +64,7 @@ def chart(ax: Axes, table: pd.DataFrame, name: str, level: float) -> None:
     if not np.isnan(limit := limits.min()):
         key[_limit_name(level)] = ax.axhline(limit, **_dashes())
     key[f"beyond it: {alarms.sum():,}"] = keys.dot(canvas.colour(1), "D")
-    _logarithmic(ax.set_yscale, values, limit)
+    _logarithmic(ax, "y", values, limit)
     ax.margins(x=0.01)
     _key(ax, key)
     canvas.label_axes(ax, y=NAMES[name])
@@ -102,10 +100,11 @@ def _finite(ax: Axes, values: Array) -> Array:
     return np.where(infinite, 2 * (np.nanmax(values, where=~infinite, initial=0) or 1.0), values)
 
 
-def _logarithmic(set_scale: Any, values: Array, limit: float) -> None:
+def _logarithmic(ax: Axes, axis: str, values: Array, limit: float) -> None:
     """Keep the limit in sight beside wild rows."""
     if np.nanmax(values, initial=0) > 20 * limit > 0:
-        set_scale("symlog", linthresh=10 ** np.ceil(np.log10(limit) - 0.5))
+        getattr(ax, f"set_{axis}scale")("symlog", linthresh=10 ** np.ceil(np.log10(limit) - 0.5))
+        ax.set(**{f"{axis}lim": (0, 3 * np.nanmax(values))})
 
 
 def _flagged(ax: Axes, xy: Array, excess: Array, labels: pd.Index) -> None:

@@ -13,7 +13,6 @@ from matplotlib.collections import PathCollection
 from matplotlib.patches import Circle, Ellipse
 
 from pca_accessor.arrays import Array
-from pca_accessor.io.display import shorten
 from pca_accessor.plotting import canvas, keys
 from pca_accessor.plotting.labelling import PointLabels
 from pca_accessor.scatter.row_sets import rows_by_code
@@ -136,10 +135,7 @@ class Points:
         rows = rows[finite[rows]]
         drawn = ax.scatter(xy[rows, 0], xy[rows, 1], c=values[rows], **scale | look)
         if key:
-            bar = ax.figure.colorbar(drawn, ax=ax, shrink=0.85)
-            bar.set_label("" if colour.name is None else shorten(colour.name), **canvas.PLAIN)
-            if bar.solids is not None:
-                bar.solids.set_alpha(1)
+            bar = canvas.colour_bar(ax, drawn, colour.name)
             if colour.dtype.kind == "M":
                 keys.with_dates(bar)
 
@@ -197,11 +193,21 @@ def arrows(
     PointLabels(ax, tips[chosen], name(chosen), canvas.ink(), arrows=True)
 
 
-def longest(ax: Axes, lengths: Array, most: int, what: str) -> Array:
-    """Return the `most` longest of those that have a length, and say if there are more."""
+def longest(ax: Axes, tips: Array, most: int, what: str, fanned: bool = False) -> Array:
+    """Return the `most` longest vectors (p, 2), and say if there are more.
+
+    Neighbours along a spectrum all point one way, so those are `fanned`: one for each direction.
+    """
+    lengths = np.hypot(*tips.T)
     order = np.argsort(-lengths, kind="stable")[: np.count_nonzero(~np.isnan(lengths))]
-    if len(order) > most:
-        canvas.footnote(ax, f"the {most} best represented of {len(order):,} {what}")
+    if (count := len(order)) > most:
+        if fanned:
+            sectors = np.arctan2(*tips[order].T) // np.deg2rad(8)
+            order = order[np.sort(np.unique(sectors, return_index=True)[1])]
+        how = " by direction" * fanned
+        canvas.footnote(
+            ax, f"the {min(most, len(order))} best represented of {count:,} {what}{how}"
+        )
     return order[:most]
 
 

@@ -30,9 +30,12 @@ class Scree:
 
     def draw(self, ax: Axes, log: bool) -> None:
         """Draw from position 1, on a logarithmic axis if asked."""
-        values = self.values[
-            : _MOST_BARS if len(self.names) > 2 * _MOST_BARS else max(len(self.names), 20)
-        ]
+        most = (
+            _MOST_BARS
+            if len(self.values) <= _MOST_BARS or len(self.names) > 60
+            else max(len(self.names), 20)
+        )
+        values = self.values[:most]
         at, kept = np.arange(1, len(values) + 1), min(len(self.names), len(values))
         few = len(at) <= 15
         shown: dict[str, Any] = {}

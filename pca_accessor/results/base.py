@@ -92,7 +92,8 @@ class Result[Data: Input](Of[Data], ABC):
         Examples
         --------
         >>> notes = datasets.banknotes()
-        >>> notes.pca.fit(2).covariance().loc["bottom", ["bottom", "top"]].round(2).tolist()
+        >>> notes.pca.fit(2).covariance().loc["diagonal", ["length", "diagonal"]].round(2).tolist()
+        [0.07, 1.33]
         """
         axes, model = self._members
         p = model.mean.shape[-1]

@@ -98,6 +98,11 @@ class OneTable[Data: Input](Result[Data]):
         --------
         >>> result = datasets.penguins().pca.fit(2, standardize=True).rotate()
         >>> result.loadings_table().round(2)
+        component           RC1   RC2  communality
+        bill_length_mm     0.92   NaN         0.85
+        body_mass_g        0.79  0.46         0.83
+        flipper_length_mm  0.79  0.54         0.91
+        bill_depth_mm       NaN -0.95         0.93
         """
         if not is_number(cutoff) or not 0 <= cutoff <= 1:
             raise ValueError(f"cutoff={cutoff!r} must be from 0 to 1.")

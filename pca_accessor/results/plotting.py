@@ -14,6 +14,7 @@ from pca_accessor.arguments import check_choice, check_count
 from pca_accessor.arrays import Array
 from pca_accessor.hints import refuse_foreign
 from pca_accessor.io.display import shorten
+from pca_accessor.labels.ordering import as_axis
 from pca_accessor.matrix.blocks import InMemory
 from pca_accessor.results.base import Components, Result
 from pca_accessor.results.inference import Inference, IntervalMethod
@@ -135,7 +136,7 @@ class Plots(Namespace):
         if unknown := look.keys() - MapOptions.__annotations__.keys():
             refuse_foreign(look, "A plot")
             raise TypeError(f"This plot has no keyword {unknown.pop()}=.")
-        quantity = "Change per SD of score" if patterns else self._loading
+        quantity = "Change per SD" if patterns else self._loading
         return VariableView(self._layout, quantity, kind, top, dict(look), patterns)
 
     def _vectors_plot(
@@ -312,7 +313,7 @@ class ComponentPlots(Plots):
             tips[levels >= 0] = np.nan
         lengths, reach = np.hypot(*tips.T), np.nanquantile(np.hypot(*(sample / spread).T), 0.97)
         most = self._most(top, 60, 15, lengths)
-        chosen = plotting.points.longest(own, lengths, most, "variables")
+        chosen = plotting.points.longest(own, tips, most, "variables", self._fans(top))
         tips *= spread * (reach or 1.0) / np.fmax.reduce(lengths, initial=1e-300)
         # Under the points, unless those are so many that they would hide the arrows.
         depth = 0.9 if len(xy) <= 3000 and len(chosen) > 8 else 4
@@ -341,7 +342,9 @@ class ComponentPlots(Plots):
         own = canvas.axes(ax, 1.0, 1.15)
         tips = self._columns(self._model.shown(self._table._correlations), pair)
         lengths = np.hypot(*tips.T)
-        chosen = points.longest(own, lengths, self._most(top, 30, 20, lengths), "variables")
+        chosen = points.longest(
+            own, tips, self._most(top, 30, 20, lengths), "variables", self._fans(top)
+        )
         points.faint(own, np.delete(tips, chosen, axis=0))
         points.arrows(own, tips, chosen, self._view(None, None, {}).names, color=canvas.colour(0))
         points.unit_circle(own)
@@ -366,26 +369,23 @@ class ComponentPlots(Plots):
             check_count("top", top, 1)
         return top or (all_up_to if np.count_nonzero(lengths >= 0) <= all_up_to else else_top)
 
+    def _fans(self, top: int | None) -> bool:
+        named = self._layout.variable_index
+        return top is None and not isinstance(named, pd.RangeIndex) and as_axis(named) is not None
+
     def _levels(self, ax: Axes, pair: tuple[int, int], most: int) -> None:
         """Draw each level of a category at the mean score of its rows."""
         model, levels = self._model, self._table._options.levels
         if levels is None or pair[1] < 0 or not (levels >= 0).any():
             return
-        covariances = (
-            self._columns(model.shown(self._table._correlations), pair) * model.deviation[:, None]
-        )
-        covariances[levels < 0] = np.nan
-        n, unit = model.n_effective, self._table._score_unit[list(pair)]
-        places = covariances * (1 - self._table._options.ddof / n) / np.outer(model.mean, unit)
-        chosen = plotting.points.longest(
-            ax, np.hypot(*(covariances / model.deviation[:, None]).T), most, "levels"
-        )
-        labels: Any = self._layout.variable_labels(chosen)
-        bare = [each[1] if isinstance(each, tuple) else each.partition("=")[2] for each in labels]
-        plain = len({*map(str, bare)}) == len(bare) and all(
-            isinstance(x, str) and len(x) > 2 and x not in ("True", "False") for x in bare
-        )
-        plotting.points.named(ax, places[chosen], bare if plain else labels)
+        correlations = self._columns(model.shown(self._table._correlations), pair)
+        correlations[levels < 0] = np.nan
+        chosen = plotting.points.longest(ax, correlations, most, "levels")
+        # An indicator's covariance with a score is its share times its rows' mean score.
+        divisor = 1 - self._table._options.ddof / model.n_effective
+        sizes = divisor * model.deviation[chosen] / model.mean[chosen]
+        places = correlations[chosen] * sizes[:, None] / self._table._score_unit[list(pair)]
+        plotting.points.named(ax, places, _level_names(self._layout.variable_labels(chosen)))
 
     def _maps_and_series(self, view: VariableView) -> Figure:
         chosen, canvas = self._chosen(None, 3), plotting.canvas
@@ -492,3 +492,15 @@ class PCAPlots(ComponentPlots):
             else:
                 plotting.monitoring.t2_against_spe(panel, *rows.plot._judged(alpha))
         return whole
+
+
+def _level_names(labels: list[Any]) -> list[Hashable]:
+    """Name levels by themselves, and by their variable too where that says too little."""
+    bare = [str(each[1]) if isinstance(each, tuple) else each.partition("=")[2] for each in labels]
+    vague = ("true", "false", "yes", "other")
+    return [
+        name
+        if bare.count(name) == 1 and name[2:3].isalpha() and name.lower() not in vague
+        else label
+        for name, label in zip(bare, labels, strict=True)
+    ]

@@ -161,7 +161,7 @@ class VariableView:
             len(every[0]) if len(every[0]) > 1 else 2 if count <= 6 else 4 if count <= 20 else 6
         )
         width = 0.78 if columns <= 2 else 0.5
-        height = width * first.shape * (0.95 if columns <= 2 else 1.05) + 0.16
+        height = width * first.shape * (0.95 if columns <= 2 else 1.05) + 0.2
         settings = {} if ax is not None else look.settings(first)
         whole, panels = canvas.panels(ax, count, columns, width, height, subplot_kw=settings)
         limits: dict[Hashable, float] = {}
@@ -184,7 +184,7 @@ class VariableView:
         return whole, panels
 
     def _with_units(self, units: str | None) -> str:
-        return f"{self.quantity} ({units})" if units and self.units else self.quantity
+        return f"{units} per SD" if units and self.units else self.quantity
 
     def _along_lags(self, ax: Any, values: Array, titles: list[str]) -> tuple[Any, list[Any]]:
         """Draw a line for each component of one series, or else for each variable of each."""

@@ -14,6 +14,7 @@ class RotatedVariables[Data: Input](Namespace, Of[Data]):
     --------
     >>> result = datasets.penguins().pca.fit(2, standardize=True).rotate()
     >>> result.variables.communalities.round(2).tolist()
+    [0.85, 0.93, 0.91, 0.83]
     """
 
     def __init__(self, result: OneTable[Data]) -> None:
