@@ -1,5 +1,6 @@
 """Reading columns of categories or text as the codes of their levels."""
 
+import unicodedata
 from collections.abc import Hashable
 from typing import Any
 
@@ -22,16 +23,43 @@ def levels_of(values: Any, name: Hashable) -> tuple[Array, pd.Index] | None:
         reason = read_column(values, name)
         if not isinstance(reason, str) or reason not in ("categorical", "text"):
             return None
-    return pd.factorize(column, sort=True)
+    codes, levels = pd.factorize(column, sort=True)
+    if isinstance(levels, pd.CategoricalIndex) or (tidy := levels.map(_tidied)).equals(levels):
+        return codes, levels
+    merged, levels = pd.factorize(tidy, sort=True)
+    return np.append(merged, -1)[codes], levels
+
+
+def refuse_lookalikes(levels: pd.Index, name: Hashable) -> None:
+    """Raise for text that differs only in case or a full stop, and so may be one level or two."""
+    seen: dict[str, str] = {}
+    for level in () if isinstance(levels, pd.CategoricalIndex) else levels:
+        if (
+            isinstance(level, str)
+            and (other := seen.setdefault(level.casefold().rstrip("."), level)) != level
+        ):
+            raise ValueError(
+                f"{name!r} has the levels {other!r} and {level!r}. If they are one, spell them "
+                "alike, as with .str.lower(). If not, say so with .astype('category')."
+            )
+
+
+def _tidied(level: Any) -> Any:
+    """Drop what nobody can see: spare spaces, and the way that letters are encoded."""
+    if not isinstance(level, str):
+        return level
+    return " ".join(unicodedata.normalize("NFKC", level).split()) or None
 
 
 def codes_among(values: Any, levels: pd.Index, name: Hashable) -> Array:
     """Return the position of each new value among the fitted levels, or -1 for a gap."""
     codes, given = pd.factorize(pd.Series(plain_array(values), copy=False))
-    places = levels.astype(object).get_indexer(given.astype(object))
-    if (places < 0).any():
+    given = given.astype(object)
+    given = given.where(given.isin(list(levels)), given.map(_tidied))
+    places = levels.astype(object).get_indexer(given)
+    if (unseen := (places < 0) & given.notna()).any():
         raise ValueError(
-            f"{name!r} has the level {listing(given[places < 0])}, which the fit has not seen. "
+            f"{name!r} has the level {listing(given[unseen])}, which the fit has not seen. "
             "Make it a gap, or fit again with its rows."
         )
     return np.asarray(np.append(places, -1)[codes])

@@ -60,7 +60,7 @@ def check_row_weights(weights: pd.Series[Any], counts: bool = False) -> Array:
         ("fractional", counts and values != np.round(values)),
     ):
         if np.any(bad):
-            rows = listing(weights.index[bad][:8], np.count_nonzero(bad))
+            rows = listing(weights.index[bad][:8], int(np.count_nonzero(bad)))
             raise ValueError(
                 f"The {name} are {problem} in row {rows}. Give each row {each}, "
                 "0 or more; 0 leaves it out of the fit."
@@ -174,44 +174,48 @@ def _cosines(latitudes: Array) -> Array:
 
 
 def _grid_latitudes(layout: GridLayout) -> Array:
-    """Find each field's latitude. A lone series beside the maps keeps the weight 1."""
-    assert layout.context is not None
-    data, found = layout.context, []
-    for field in layout.fields:
-        near = {k: v for k, v in data.variables.items() if set(v.dims) <= set(field.features)}
-        near = {k: v for k, v in near.items() if layout.left_out.get(k) != "cell bounds"}
-        standard = {each.attrs.get("standard_name"): name for name, each in near.items()}
-        if "projection_y_coordinate" in standard:
-            raise ValueError(
-                f"{field.key!r} lies on a projected grid, whose cell areas do not follow the "
-                "latitude, so 'coslat' does not apply. Pass the cell areas as variable_weights=."
-            )
-        # A rotated grid is regular in its own latitude, so that one gives the areas.
-        rotated = [k for k in (standard.get("grid_latitude"), "rlat") if k in near][:1]
-        names: list[Hashable] = (
-            rotated
-            or [
-                name
-                for name, each in near.items()
-                if str(each.attrs.get("units")).lower() in _LATITUDE_UNITS
-                or each.attrs.get("standard_name") == "latitude"
-            ]
-            or [name for name in near if str(name).lower() in _LATITUDE_NAMES]
+    """Find the latitudes once for each grid, however many fields lie on it."""
+    grids = {tuple(field.features): field for field in layout.fields[::-1]}
+    found = {dims: _latitudes(layout, field) for dims, field in grids.items()}
+    return np.concatenate([found[tuple(field.features)] for field in layout.fields])
+
+
+def _latitudes(layout: GridLayout, field: Field) -> Array:
+    """Find a field's latitude. A lone series beside the maps keeps the weight 1."""
+    data = layout.context
+    assert data is not None
+    near = {k: v for k, v in data.variables.items() if set(v.dims) <= set(field.features)}
+    near = {k: v for k, v in near.items() if layout.left_out.get(k) != "cell bounds"}
+    standard = {each.attrs.get("standard_name"): name for name, each in near.items()}
+    if "projection_y_coordinate" in standard:
+        raise ValueError(
+            f"{field.key!r} lies on a projected grid, whose cell areas do not follow the "
+            "latitude, so 'coslat' does not apply. Pass the cell areas as variable_weights=."
         )
-        if names:
-            latitude = data[max(names, key=lambda name: near[name].ndim)]
-            values = _on_field(layout, field, latitude)
-            radians = str(latitude.attrs.get("units")).startswith("rad")
-            found.append(np.rad2deg(values) if radians else values)
-        elif field.features or not layout.features:
-            raise ValueError(
-                f"'coslat' found no latitude among the features of {field.key!r}. Give it a "
-                "coordinate named lat or latitude, or with the units degrees_north, or pass the "
-                "weights themselves."
-            )
-        else:
-            found.append(np.zeros(1))
-    return np.concatenate(found)
+    # A rotated grid is regular in its own latitude, so that one gives the areas.
+    rotated = [k for k in (standard.get("grid_latitude"), "rlat") if k in near][:1]
+    names: list[Hashable] = (
+        rotated
+        or [
+            name
+            for name, each in near.items()
+            if str(each.attrs.get("units")).lower() in _LATITUDE_UNITS
+            or each.attrs.get("standard_name") == "latitude"
+        ]
+        or [name for name in near if str(name).lower() in _LATITUDE_NAMES]
+    )
+    if names:
+        latitude = data[max(names, key=lambda name: near[name].ndim)]
+        values = _on_field(layout, field, latitude)
+        radians = str(latitude.attrs.get("units")).startswith("rad")
+        return np.rad2deg(values) if radians else values
+    if field.features or not layout.features:
+        raise ValueError(
+            f"'coslat' found no latitude among the features of {field.key!r}. Give it a "
+            "coordinate named lat or latitude, or with the units degrees_north, or pass the "
+            "weights themselves."
+        )
+    return np.zeros(1)
 
 
 def _column_latitudes(layout: Layout) -> Array:

@@ -8,7 +8,7 @@ from copy import copy
 from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import accumulate
-from typing import Any, Self
+from typing import Self, cast
 
 import numpy as np
 
@@ -319,10 +319,10 @@ class InMemory(Matrix):
         fetch = partial(_read_rows, self, rows)
         return self._derived(Computed((len(rows), self.shape[1]), fetch), weights)
 
-    def _derived(self, panel: Computed, weights: Array | None) -> Any:
+    def _derived(self, panel: Computed, weights: Array | None) -> Self:
         derived = InMemory([panel], weights, self.corner)
         derived.order = self.order
-        return derived
+        return cast("Self", derived)  # Plain, even where this matrix is sparse.
 
 
 def _cut(panel: Panel, rows: Rows, columns: slice) -> Array:

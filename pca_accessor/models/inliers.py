@@ -9,6 +9,7 @@ is searched in a sample, whose inlying rows then judge the others.
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from operator import iadd
 
 import numpy as np
 lazy from scipy import special
@@ -108,7 +109,7 @@ def _mean_filled(data: Matrix) -> Matrix:
     def tally(block: Block) -> Array:
         return np.stack([np.nansum(block.peek(), axis=0), (~np.isnan(block.peek())).sum(axis=0)])
 
-    total, seen = data.fold(0, tally, np.add)
+    total, seen = data.fold(0, tally, iadd)
     return data.changed(partial(_with_means, total * reciprocal(seen, np.nan)))
 
 
@@ -127,7 +128,7 @@ def _robust_scales(block: Block) -> Array:
     seen = (ordered == ordered).sum(axis=1, keepdims=True)
     places = np.maximum(seen - 1, 0) * np.array([0.25, 0.5, 0.75])
     ends = (np.take_along_axis(ordered, f(places).astype(int), 1) for f in (np.floor, np.ceil))
-    low, median, high = np.nan_to_num(sum(ends) / 2).T
+    low, median, high = np.nan_to_num(np.mean([*ends], axis=0)).T
     tied = 2 * (ordered == median[:, None]).sum(axis=1) > seen[:, 0]
     step = np.zeros(len(ordered))
     if len(ordered) <= len(ordered.T):
@@ -254,7 +255,7 @@ def _filled(scaled: Matrix, sample: Array, count: int) -> Matrix:
     if not isinstance(scaled, InMemory):
         return scaled.changed(zero_gaps)
     clipped = scaled.take_rows(sample).changed(_clipped)
-    filled = clipped.changed(zero_gaps)
+    filled: Matrix = clipped.changed(zero_gaps)
     for _ in range(4):
         model = estimate_prepared(filled, Options(count + 1, at_most=True)).model
         imputer = imputer_of(model, max(min(count, model.count - 1), 1), filled=True)

@@ -113,7 +113,7 @@ def _only(used: Array, values: Array, rows: Rows, columns: slice) -> Array:
 
 def _describe(block: Block) -> Array:
     values = block.read()
-    sizes, gaps = np.einsum("ij,ij->i", values, values), np.zeros(len(values))
+    sizes, gaps = np.einsum("ij,ij->i", values, values), np.zeros(len(values), dtype=int)
     if np.isnan(sizes).any():
         missing = np.isnan(values)
         keep_only(values, ~missing)

@@ -154,7 +154,7 @@ def legend(
 
 def colour_bar(ax: Axes, shown: Any, label: Hashable) -> Any:
     """Add a colour bar beside the Axes."""
-    size = ax.get_position().size * ax.figure.bbox.size
+    size = np.multiply(ax.get_position().size, ax.figure.bbox.size)
     tall = min(size[1] / (ax.get_position(original=True).height * ax.figure.bbox.height), 1.0)
     shrink = 0.95 if isinstance(ax.figure, _Panels) else max(0.9 * tall, 0.3)
     bar = ax.figure.colorbar(

@@ -54,7 +54,7 @@ def stretches(ax: Axes, index: pd.Index) -> list[tuple[Array, Array]]:
     """Lay the rows along the x axis. Return the rows and positions of each ensemble member."""
     levels = [index.get_level_values(i) for i in range(index.nlevels)]
     timed = [i for i, level in enumerate(levels) if _is_time(level)]
-    if index.nlevels == 1 or not timed:
+    if not isinstance(index, pd.MultiIndex) or index.nlevels == 1 or not timed:
         return [along(ax, index)]
     order, x = along(ax, levels[timed[0]])
     members = index.droplevel(timed[0]).factorize()[0][order]
@@ -90,7 +90,11 @@ def line(ax: Axes, x: Array, y: Array, **style: Any) -> Any:
     x, y = _envelope(x, y)
     known = np.pad(~np.isnan(y), 1)
     lone = known[1:-1] & ~known[:-2] & ~known[2:]
-    own = {"linewidth": 1.3 if len(x) < 400 else 0.7, "marker": ".", "markersize": 4}
+    own: dict[str, Any] = {
+        "linewidth": 1.3 if len(x) < 400 else 0.7,
+        "marker": ".",
+        "markersize": 4,
+    }
     own |= {} if "marker" in style else {"markevery": lone.tolist()}
     return ax.plot(x, y, **own | normalize_kwargs(style, Line2D))[0]
 

@@ -17,6 +17,7 @@ from pca_accessor.io.display import shorten
 from pca_accessor.plotting import canvas
 
 _MOST_SLICES = 4
+_NO_DATA = "#88888866"
 
 
 @dataclass
@@ -76,11 +77,11 @@ class Look:
             placed["transform"] = _crs().PlateCarree()
         elif self.coastlines or self.projection is not None:
             raise ValueError("With ax=, make it projected: plt.axes(projection=ccrs.Robinson()).")
-        colours = mpl.colormaps.get_cmap(self.cmap or "RdBu_r").with_extremes(bad="#88888866")
+        colours = mpl.colormaps.get_cmap(self.cmap or "RdBu_r").with_extremes(bad=_NO_DATA)
         cells = found.x.to_numpy(), found.y.to_numpy(), found.values
         scale: dict[str, Any] = {"cmap": colours, "vmin": -limit, "vmax": limit}
         if projected:  # cartopy cannot colour the gaps of cells that wrap around.
-            ax.set_facecolor(colours.get_bad())
+            ax.set_facecolor(_NO_DATA)
             scale["cmap"] = colours.with_extremes(bad=(0, 0, 0, 0))
         mesh = ax.pcolormesh(*cells, shading="nearest", rasterized=True, **scale, **placed)
         if self.contours is not False and self.contours is not None:

@@ -58,7 +58,8 @@ class Points:
                 if numeric:
                     self._by_number(ax, xy, rows[part], look, with_key and not shape)
                 else:
-                    ax.scatter(*xy[rows[part]].T, **{"color": ink} | look)
+                    look.setdefault("color", ink)
+                    ax.scatter(xy[rows[part], 0], xy[rows[part], 1], **look)
         for code, own in rows_by_code(codes[complete], len(key.labels)) if self.ellipses else ():
             if code >= 0 and not numeric:
                 _ellipse(ax, xy[complete[own]], key.colours[code], len(key.labels) <= 8)
@@ -81,16 +82,16 @@ class Points:
         name_outermost(ax, xy, self.names)
 
     def _show_key(self, ax: Axes, key: keys.Key, entries: list[Any], numeric: bool) -> None:
+        handles, labels = [each[0] for each in entries], [each[1] for each in entries]
         if key.is_bar:
             key.show(ax, [])
         if entries and (key.is_bar or numeric):
-            handles, labels = zip(*entries, strict=True)
             canvas.legend(ax, handles, labels)
             ax.get_legend().set(bbox_to_anchor=None, loc="best")  # type: ignore[union-attr]
         elif entries:
             names = [each.name for each in (self.colour, self.style) if each is not None]
             title = ", ".join(str(name) for name in names if name is not None) or None
-            canvas.legend(ax, *zip(*entries, strict=True), title=title)
+            canvas.legend(ax, handles, labels, title)
 
     def _look(self, count: int, n: int, rows: Array, marker: str) -> dict[str, Any]:
         given = {
@@ -111,7 +112,7 @@ class Points:
             sizes = np.bincount(codes + 1)[1:]
             kept = np.sort(np.argsort(-sizes, kind="stable")[: canvas.MOST_COLOURS - 1])
             canvas.footnote(ax, f"the largest {len(kept)} of {len(labels):,} classes are named")
-            codes, labels = pd.Index(kept).get_indexer(codes), labels[kept]
+            codes, labels = pd.Index(kept).get_indexer(pd.Index(codes)), labels[kept]
         return codes, keys.Key.of(labels, colour.name, bool(categories.ordered), self.palette)
 
     def _by_number(self, ax: Axes, xy: Array, rows: Array, look: dict[str, Any], key: bool) -> None:

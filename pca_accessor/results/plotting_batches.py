@@ -54,7 +54,7 @@ class _ByGroupPlots(Plots, ABC):
         own = plotting.canvas.axes(ax, 1.1)
         if color is None:
             points.key = self._key(palette)
-            codes = pd.Index(self._shown).get_indexer(self._groups.codes)
+            codes = pd.Index(self._shown).get_indexer(pd.Index(self._groups.codes))
             classes = pd.Categorical.from_codes(codes, pd.RangeIndex(len(self._shown)))
             points.colour = pd.Series(classes, name=points.key.title)
             self._note_groups(own, self._shown)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from pca_accessor.arrays import Array, as_slice, take_rows
 from pca_accessor.labels.categories import with_codes
-from pca_accessor.labels.layout import VARIABLES, Layout, Table
+from pca_accessor.labels.layout import VARIABLES, Axis, Layout, Table
 from pca_accessor.models.pca import TableFit
 from pca_accessor.results.properties import assuming
 from pca_accessor.stats.serial import NORMAL, Assumption, check_method
@@ -95,7 +95,8 @@ def regress(scored: Scored, other: Any, method: str, serial: bool | None) -> Reg
             known = found[~np.isnan(pvalues)]
             said = Assumption(serial).said(known if np.isnan(known).all() else 0.0)
             pvalues = found
-    layout, axes = table.layout, [VARIABLES, scored.names]
+    layout = table.layout
+    axes: list[Axis] = [VARIABLES, scored.names]
     return Regression(
         layout.label(joint.slopes, axes, "coefficients", units=True),
         assuming(layout.label(pvalues, axes, "pvalues"), said),

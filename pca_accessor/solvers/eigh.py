@@ -5,6 +5,7 @@ Jacobi, or by ARPACK with a Cholesky factorization to prove that none was missed
 """
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 lazy from scipy.linalg import blas, eigh, lapack
@@ -67,7 +68,8 @@ def _lanczos(matrix: Array, count: int) -> tuple[Array, Array] | None:
         return None
     # ARPACK's tolerance has an absolute floor, so it needs a matrix of unit size.
     rest = np.asfortranarray(matrix.T / -trace)
-    operator = LinearOperator(rest.shape, partial(blas.dsymv, -1.0, rest), dtype=float)  # type: ignore[call-overload]
+    multiply: Any = partial(blas.dsymv, -1.0, rest)
+    operator = LinearOperator(rest.shape, multiply, dtype=float)
     start = np.random.default_rng(0).random(size) - 0.5
     basis, restarts = 2 * count + 20, size // (count + 20)
     try:
@@ -80,7 +82,7 @@ def _lanczos(matrix: Array, count: int) -> tuple[Array, Array] | None:
         return None
     # Lanczos can miss a copy of a repeated eigenvalue. With the found ones taken out, the
     # last of them less the matrix is positive definite only if nothing larger is left.
-    rest = blas.dsyrk(1.0, vectors * np.sqrt(values), 1.0, rest, overwrite_c=True)
+    rest = blas.dsyrk(1.0, vectors * np.sqrt(values), beta=1.0, c=rest, overwrite_c=True)
     rest[np.diag_indices(size)] += values[0] * (1 + 1e-10)
     failed = lapack.dpotrf(rest, clean=False, overwrite_a=True)[1]
     return None if failed else (values * trace, vectors)

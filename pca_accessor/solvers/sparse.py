@@ -5,6 +5,7 @@ Otherwise Lanczos multiplies one vector at a time, which suits sparse storage be
 """
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 lazy from scipy import sparse
@@ -80,7 +81,8 @@ def _lanczos(
         return np.asarray(matrix.summed(through) * scale)
 
     def leading(wanted: int, found: Array, tolerance: float) -> tuple[Array, Array]:
-        operator = LinearOperator((p, p), partial(multiply, found), dtype=float)  # type: ignore[call-overload]
+        deflated: Any = partial(multiply, found)
+        operator = LinearOperator((p, p), deflated, dtype=float)
         start = np.random.default_rng(wanted + found.size).random(p) - 0.5
         basis = min(p, 2 * wanted + 20)
         values, vectors = eigsh(operator, wanted, which="LA", v0=start, ncv=basis, tol=tolerance)

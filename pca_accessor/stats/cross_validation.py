@@ -25,7 +25,7 @@ def cross_validated_count(rows: AnalysedRows, moved: Influences, steps: Array | 
     """Return the fewest components whose error is within a standard error of the least."""
     n, p = rows.matrix.shape
     folds = rows.folds(10 if n * p <= 10**6 else 4, steps)
-    most = min(np.count_nonzero(moved.variances) - 1, int(0.6 * rows.counts.sum()))
+    most = min(int(np.count_nonzero(moved.variances)) - 1, int(0.6 * rows.counts.sum()))
     tried = min(20, most)
     while (count := _best(rows, moved, folds, tried)) == tried < most:
         tried = min(3 * tried, most)
@@ -67,7 +67,7 @@ def _errors(model: Model, sums: Array) -> Array:
     products, diagonal, vectors = sums[:, :-1], sums[:, -1], np.nan_to_num(model.vectors)
     inner, p = vectors.T @ products, np.count_nonzero(model.variances)
     errors = np.full(model.count, np.nan)
-    for k in range(min(model.count, np.count_nonzero(model.values > 0) + 1)):
+    for k in range(min(model.count, int(np.count_nonzero(model.values > 0)) + 1)):
         noise = max((model.total - model.values[:k].sum()) / (p - k), 1e-9 * model.total / p)
         shrunk = vectors[:, :k] * (1 - noise * reciprocal(model.values[:k]))
         squares = diagonal + np.vecdot(shrunk @ inner[:k, :k] - 2 * products[:, :k], shrunk)

@@ -341,7 +341,7 @@ class Evidence(Measuring):
 
     def _gap_pvalues(self, serial: bool, count: int) -> Array:
         moved, persistence = self._influences, self.persistence(serial)
-        pvalues, pairs = np.zeros(count), min(count, np.count_nonzero(moved.values > 0) - 1)
+        pvalues, pairs = np.zeros(count), min(count, int(np.count_nonzero(moved.values > 0)) - 1)
         if pairs:
             spread = self._sampler(serial).spread(partial(_on_gaps, moved, pairs), 2 * pairs)
             both = persistence[:pairs], persistence[1 : pairs + 1]

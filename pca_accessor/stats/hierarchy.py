@@ -32,7 +32,7 @@ def hierarchy_table(
     pvalue, step_pvalue = chi_square_pvalue(statistic, df), chi_square_pvalue(step, step_df)
     if factors is not None:
         part = np.minimum(np.arange(len(counts)), 2)
-        scaled_step = step / factors[0][part]
+        scaled_step: pd.Series[float] = step / factors[0][part]
         scaled = (step.fillna(0) / factors[0][part])[::-1].cumsum()[::-1]
         scale = (statistic / scaled).fillna(pd.Series(factors[0][part], counts.index))
         pvalue = scaled_pvalue(scaled, df, factors[1][part])

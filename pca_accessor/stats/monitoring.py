@@ -8,6 +8,7 @@ import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import iadd
 from typing import Literal
 
 import numpy as np
@@ -81,7 +82,7 @@ class Limits:
         fit, model = self.fit, self.fit.model
         data = fit.spectra.data()
         if kind == "fitted":
-            sums = data.fold(0, partial(_fitted_sums, model), np.add)
+            sums = data.fold(0, partial(_fitted_sums, model), iadd)
             return np.asarray(sums[1:] / sums[0])
         data = data.counted()
         n, p = data.shape

@@ -53,7 +53,7 @@ class Assumption:
             "for serial dependence between the rows" if self.serial else "assumes independent rows"
         )
         said = f"Allows for heavy tails, and {rows}.{self.hint}"
-        if not np.isnan(errors).any():
+        if not np.isnan(np.asarray(errors)).any():
             return said
         warn(TOO_FEW)
         return f"{said} {TOO_FEW}"

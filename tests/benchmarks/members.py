@@ -29,7 +29,10 @@ TABLE = [
     *("observations.mahalanobis", "observations.t2_contributions", "observations.outliers()"),
     *("diagnose(data).outliers()", "inference.eigenvalue_intervals()", "inference.north()"),
     *("inference.proportion_intervals()", "inference.suggest_components()", "save(file)"),
+    *("inference.loading_standard_errors()", "observations.spe_contributions", "regress(data)"),
+    *("rotate('oblimin').loadings_table()", "plot.biplot().figure.draw_without_rendering()"),
 ]
+TESTS = ["inference.bartlett()", "inference.sphericity()"]
 GROUPS = ["loadings", "summary()", "_repr_html_()", "transform(data)", "save(file)"]
 WINDOWS = ["loadings", "drift", "residuals()", "_repr_html_()"]
 
@@ -37,7 +40,26 @@ table, field, in_groups = workloads.table, workloads.field, workloads.in_groups
 CASES = {
     "frame 300 x 8": (partial(table, 300, 8), "fit(3)", TABLE),
     "frame 1,000,000 x 50, all": (partial(table, 10**6, 50), "fit()", TABLE),
-    "frame 1,000,000 x 50, k=5": (partial(table, 10**6, 50), "fit(5)", TABLE),
+    "frame 1,000,000 x 50, k=5": (partial(table, 10**6, 50), "fit(5)", TABLE + TESTS),
+    "serial 1,000,000 x 50, k=5": (partial(workloads.serial, 10**6, 50), "fit(5)", TABLE + TESTS),
+    "field 500 x 20,000": (partial(workloads.small_field, 200), "fit(5)", TABLE),
+    "Dataset of 1,000 x 200": (lambda: table(200, 1000).to_xarray(), "fit(5)", TABLE),
+    "mixed 200,000 x 20": (
+        partial(workloads.mixed, 200_000, "str"),
+        "fit(5, categorical=True)",
+        TABLE,
+    ),
+    "sparse 100,000 x 3,000": (
+        partial(workloads.sparse_columns, 10**5, 3000),
+        "fit(5)",
+        ["transform(data)", "inference.north()", "save(file)"],
+    ),
+    "robust 1,000,000 x 50": (partial(table, 10**6, 50), "fit(5, robust=True)", []),
+    "robust groups 100,000 x 6 in 500": (
+        lambda: in_groups(10**5, 6, 500).groupby("g"),
+        "fit(2, robust=True)",
+        [],
+    ),
     "Dataset of 30 x 300,000": (lambda: table(300_000, 30).to_xarray(), "fit(5)", TABLE),
     "field 500 x 200 x 250": (partial(field, "float32"), "fit(10)", TABLE),
     "dask 1,000,000 x 30": (partial(workloads.chunked, 10**6, 30), "fit(5)", TABLE),
@@ -113,4 +135,5 @@ def time_case(name, names, call, members):
             return np.asarray(value) if getattr(value, "chunks", None) else value
 
         seconds = min(elapsed(use), elapsed(use))
-        print_row("", member, milliseconds(seconds), f"{seconds / base:.1f}", "")
+        memory = working_memory(partial(use, results=[fit()])) / 1e6
+        print_row("", member, milliseconds(seconds), f"{seconds / base:.1f}", f"{memory:,.0f}")

@@ -87,3 +87,9 @@ def extended_eofs(field):
 
     with warnings.catch_warnings(action="ignore", category=FutureWarning):
         return ExtendedEOF(5, tau=1, embedding=12).fit(field, dim="time").scores()
+
+
+def famd_scores(data):
+    from prince import FAMD
+
+    return FAMD(n_components=5).fit_transform(data)

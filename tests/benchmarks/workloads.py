@@ -7,6 +7,8 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy import sparse
+from sklearn.covariance import MinCovDet
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import StandardScaler
 
@@ -150,14 +152,45 @@ def wide_windows(data):
     return result.eigenvalues, result.loadings, result.scores
 
 
-def small_field():
-    values = np.ascontiguousarray(table(500, 5000)).reshape(500, 50, 100)
+def serial(n, p):
+    return table(n, p).ewm(alpha=0.5).mean().set_axis(pd.date_range("2000", periods=n, freq="s"))
+
+
+def small_field(lats=50):
+    values = np.ascontiguousarray(table(500, 100 * lats)).reshape(500, lats, 100)
     coords = {
         "time": pd.date_range("1980", periods=500, freq="MS"),
-        "lat": np.arange(50.0),
+        "lat": np.linspace(0, 49, lats),
         "lon": np.arange(100.0),
     }
     return xr.DataArray(values, coords, name="sst")
+
+
+def contaminated(n, p):
+    data = table(n, p)
+    data.iloc[: n // 20] += 3
+    return data
+
+
+def mixed(n, dtype):
+    data = table(n, 20)
+    return data.assign(
+        **{name: pd.qcut(data[name], 5, [*"abcde"]).astype(dtype) for name in data.columns[10:]}
+    )
+
+
+def mixed_data(name, dtype):
+    make, ours = partial(mixed, 200_000, dtype), partial(fit, 5, categorical=True)
+    return Workload(name, make, ours, "prince", [peers.famd_scores], 30, 80)
+
+
+def sparse_columns(n, p):
+    """Return counts whose columns are popular in a few topics each."""
+    rng = np.random.default_rng(0)
+    rows = rng.integers(n, size=n * p // 50)
+    columns = (rows % 40 * (p // 40) + rng.exponential(p / 10, len(rows)).astype(int)) % p
+    values = rng.poisson(2, len(rows)) + 1.0
+    return pd.DataFrame.sparse.from_spmatrix(sparse.csc_array((values, (rows, columns)), (n, p)))
 
 
 TALL = partial(table, 1_000_000, 50)
@@ -253,6 +286,25 @@ WORKLOADS = [
         [peers.extended_eofs],
         8,
         30,
+    ),
+    Workload(
+        "20,000 x 20, robust",
+        partial(contaminated, 20_000, 20),
+        partial(fit, None, robust=True),
+        "MinCovDet",
+        [lambda data: MinCovDet(random_state=0).fit(data)],
+        25,
+        60,
+    ),
+    mixed_data("200,000 x 10 numbers and 10 categoricals, k=5", "category"),
+    mixed_data("the same as text", "str"),
+    against_sklearn(
+        "100,000 x 3,000 sparse, 2% filled, k=20",
+        partial(sparse_columns, 100_000, 3000),
+        20,
+        1.3,
+        3,
+        ("arpack",),
     ),
     Workload(
         "2,000,000 x 50 in dask chunks, k=5",

@@ -306,3 +306,19 @@ def test_wrong_guesses_get_our_name(rng):
     ]:
         with pytest.raises((TypeError, AttributeError), match=ours):
             call()
+
+
+def test_levels_as_people_type_them(rng):
+    clean = mixed(rng).assign(a=rng.choice(["café", "tea room"], 300))
+    typed = clean.assign(
+        a=clean.a.where(
+            clean.index > 50, clean.a.map({"café": "cafe\u0301 ", "tea room": " tea  room"})
+        )
+    )
+    result = typed.pca.fit(2, categorical=True)
+    close(result.scores, clean.pca.fit(2, categorical=True).scores)
+    close(result.transform(typed), result.scores)
+    cased = clean.assign(a=clean.a.where(clean.index > 9, "Café"))
+    with pytest.raises(ValueError, match="'Café' and 'café'"):
+        cased.pca.fit(categorical=True)
+    assert len(cased.astype({"a": "category"}).pca.fit(categorical=True).loadings.loc["a"]) == 3

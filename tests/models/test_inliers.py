@@ -121,3 +121,11 @@ def test_wide_limits_and_distances_by_the_gram_matrix_are_exact(rng):
         lazy.diagnose(new).outliers(),
         1e-7,
     )
+
+
+def test_a_group_may_come_in_several_runs(rng):
+    frame = spoiled(rng, 300, 3).assign(g=np.repeat([0, 1, 0], 100))
+    found, want = (
+        each.groupby("g").pca.hierarchy(robust=True) for each in (frame, frame.sort_values("g"))
+    )
+    close(found, want, rtol=1e-6)

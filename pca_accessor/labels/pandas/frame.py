@@ -274,7 +274,7 @@ def _sparse(frame: pd.DataFrame, positions: Array) -> tuple[Sparse | None, dict[
             stored = check_digits(values.sp_values[:, None], lambda _, name=label: name)  # type: ignore[misc]
             columns.append(
                 (values.sp_index.to_int_index().indices, np.ravel(stored), values.fill_value)
-            )  # type: ignore[arg-type]
+            )
         elif isinstance(found := read_column(values, label), str):
             reasons[at] = found
         else:

@@ -16,6 +16,7 @@ from pca_accessor.labels.categories import (
     indicators,
     levels_of,
     likeliest,
+    refuse_lookalikes,
 )
 from pca_accessor.labels.layout import Labelled, Table
 from pca_accessor.labels.matching import find_labels, positions_of, require_labels
@@ -44,9 +45,10 @@ class MixedLayout(FrameLayout):
         own = [levels[name].tolist() if name in levels else [""] for name in plain.columns]
         numbers = np.repeat(np.arange(len(own)), [*map(len, own)])
         codes, distinct = pd.factorize(pd.Index([x for each in own for x in each], dtype=object))
-        parts: Any = [plain.columns.to_flat_index(), distinct], [numbers, codes]
-        columns = pd.MultiIndex(*parts, names=["variable", "level"])
-        return cls(**vars(plain) | {"columns": columns, "levels": levels}, sources=plain.columns)
+        names: Any = [plain.columns.to_flat_index(), distinct]
+        places: Any = [numbers, codes]
+        columns = pd.MultiIndex(names, places, names=["variable", "level"])
+        return cls(**vars(replace(plain, columns=columns, levels=levels)), sources=plain.columns)
 
     @property
     def source_numbers(self) -> Array:
@@ -114,7 +116,8 @@ class MixedLayout(FrameLayout):
 
 def read_mixed(frame: pd.DataFrame, columns: Array | None, reserved: dict[Hashable, str]) -> Table:
     """Read the numeric and categorical columns at some positions, except those `reserved`."""
-    labels, panels, kept = frame.columns, list[Panel](), list[int]()
+    labels: Any = frame.columns
+    panels, kept = list[Panel](), list[int]()
     reasons = dict.fromkeys(mistakes.saved_index(frame), mistakes.SAVED_INDEX)
     for label, why in reserved.items():
         reasons |= dict.fromkeys(positions_of(labels, label).tolist(), why)
@@ -136,12 +139,18 @@ def read_mixed(frame: pd.DataFrame, columns: Array | None, reserved: dict[Hashab
         elif not len(found[1]) or identifies_rows(*found):
             reasons[at] = "identifier" if len(found[1]) else "no values"
         else:
+            refuse_lookalikes(found[1], labels[at])
             levels[labels[at]] = found[1]
             panels.append(_panel(*found))
         kept += [at] * (at not in reasons)
     left_out: dict[Hashable, str] = {labels[at]: why for at, why in reasons.items()}
     if not kept:
         raise ValueError(no_variables(left_out))
+    if len(kept) == len(levels) == 1:
+        raise ValueError(
+            f"Only {labels[kept[0]]!r} can take part, and one categorical column has no "
+            "components. Check the separator and header that the file was read with."
+        )
     require_unique(labels[kept])
     context = frame.copy(deep=False)
     plain = FrameLayout(frame.index.view(), labels[kept], left_out, context, context.attrs)

@@ -286,15 +286,20 @@ class GridLayout(Layout):
     def match(self, new: Any, needed: Array) -> Table:
         """Read the same fields, on the same grid, from another object."""
         data = self._dataset_of(new)
-        known = data_variables(data)
+        known, bare = data_variables(data), coordinates_on(data, data.sizes)
         given: list[Variable | None] = []
+        in_order: set[object] = set()
         for field, span in self.spans():
             variable = known.get(field.key)
             if variable is None and needed[span].any():
                 raise ValueError(f"The new data lacks the data variable {field.name!r}. Add it.")
-            if variable is not None and field.features:
-                array = aligned(data[field.key], field.features, self.coords, "The new data")
-                variable = array.variable
+            grid = variable is not None and (*variable.dims, *field.features.items())
+            if variable is not None and field.features and grid not in in_order:
+                # Indexing the whole Dataset would look through all of its variables each time.
+                array = bare.assign({field.key: variable})[field.key]
+                found = aligned(array, field.features, self.coords, "The new data")
+                variable = found.variable
+                in_order |= {grid} if found is array else set()
             given.append(None if variable is None else in_units(variable, field.key, field.attrs))
         pairs = list(zip(self.fields, given, strict=True))
         field, first = next((f, v) for f, v in pairs if v is not None)

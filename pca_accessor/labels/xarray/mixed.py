@@ -15,6 +15,7 @@ from pca_accessor.labels.categories import (
     indicators,
     levels_of,
     likeliest,
+    refuse_lookalikes,
 )
 from pca_accessor.labels.layout import Labelled, Table
 from pca_accessor.labels.xarray.fields import as_dataset, data_variables
@@ -67,6 +68,7 @@ def read_mixed_grid(
             and (found := levels_of(_flat(variable), name))
         ):
             if len(found[1]) and not identifies_rows(*found):
+                refuse_lookalikes(found[1], name)
                 coded[name] = found
             else:
                 reserved[name] = "identifier"
