@@ -1,6 +1,7 @@
 """What other programs call things, so that a wrong guess gets our name."""
 
 import inspect
+import re
 from collections.abc import Callable, Mapping
 from functools import wraps
 
@@ -17,18 +18,23 @@ _KEYWORDS = {
     "n_obs=": "nobs covmat",
     "dim=": "sample_dims sample_dim",
     "nothing: the solver is chosen for you, and is exact": "svd_solver solver random_state",
+}
+PLOT_KEYWORDS = {
     "color=": "hue c col_ind habillage",
     "ellipses=True": "add_ellipses addEllipses",
+    "s=": "size",
 }
 _MEMBERS = {
     "loadings.T": "components",
     "loadings": "eigenvectors eofs rotation",
     "scaled_loadings": "loadings pattern",
-    "eigenvalues": "explained_variance sdev singular_values",
+    "eigenvalues": "explained_variance",
+    "eigenvalues ** 0.5": "sdev",
     "scores": "pcs x row_coordinates",
     "standardized_scores": "scores",
     "transform": "predict fit_transform",
     "covariance": "get_covariance",
+    "outliers()": "t2 spe is_outlier",
 }
 _INPUTS = {
     "polars": "Convert it with .to_pandas(), or use pca_accessor.sklearn.PCA.",
@@ -39,9 +45,11 @@ _INPUTS = {
 _INPUTS["DataArrayWeighted"] = _INPUTS["DatasetWeighted"]
 
 
-def refuse_foreign(keywords: Mapping[str, object], function: str) -> None:
+def refuse_foreign(
+    keywords: Mapping[str, object], function: str, table: Mapping[str, str] = _KEYWORDS
+) -> None:
     """Raise for a keyword that is another program's name for one of ours."""
-    for ours, theirs in _KEYWORDS.items():
+    for ours, theirs in table.items():
         for name in keywords.keys() & theirs.split():
             raise TypeError(f"{function} has no keyword {name}=. Use {ours}.")
 
@@ -68,7 +76,7 @@ def where_is(name: str, owner: type, namespaces: Mapping[str, type]) -> str:
     found = found or [
         ours
         for ours, theirs in _MEMBERS.items()
-        if bare in theirs.split() and hasattr(owner, ours.partition(".")[0])
+        if bare in theirs.split() and hasattr(owner, re.split(r"\W", ours)[0])
     ]
     found += [f"{space}.{bare}" for space, kind in namespaces.items() if hasattr(kind, bare)]
     return f" Use .{' or .'.join(found)}." if found and not name.startswith("_") else ""

@@ -138,7 +138,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
                 self, X, reset=fitting, **checks or {"dtype": None, "ensure_all_finite": False}
             )
             make = pd.DataFrame.sparse.from_spmatrix if sparse.issparse(X) else pd.DataFrame
-            frame = make(X)
+            frame = make(X).add_prefix("x")
         if fitting:
             self._columns = frame.columns
         return frame.set_axis(self._columns, axis=1)

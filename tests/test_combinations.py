@@ -41,7 +41,7 @@ MEMBERS = {
     "table": lambda r, new: r.loadings_table(),
 }
 #: What a member may answer in place of numbers.
-REFUSALS = "full rank|covariance fit|mputed values|centred fits"
+REFUSALS = "full rank|covariance fit|mputed values|centred fit|needs full rank"
 
 
 def flat(value):

@@ -23,7 +23,10 @@ def levels_of(values: Any, name: Hashable) -> tuple[Array, pd.Index] | None:
         reason = read_column(values, name)
         if not isinstance(reason, str) or reason not in ("categorical", "text"):
             return None
-    codes, levels = pd.factorize(column, sort=True)
+    try:
+        codes, levels = pd.factorize(column, sort=True)
+    except TypeError:  # Lists and the like are no levels.
+        return None
     if isinstance(levels, pd.CategoricalIndex) or (tidy := levels.map(_tidied)).equals(levels):
         return codes, levels
     merged, levels = pd.factorize(tidy, sort=True)

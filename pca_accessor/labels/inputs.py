@@ -71,7 +71,11 @@ def read_table(
         table = read_table(data.to_frame(), how)
         return Table(replace(cast("FrameLayout", table.layout), series=(data.name,)), table.matrix)
     if isinstance(data, xr.Dataset | xr.DataArray):
-        table = (read_mixed_grid if how.categorical else read_grid)(data, how.dim, reserved)
+        table = (
+            read_mixed_grid(data, how.dim, reserved, how.counts)
+            if how.categorical
+            else read_grid(data, how.dim, reserved)
+        )
     elif not isinstance(data, pd.DataFrame) and not is_dask_frame(data):
         raise TypeError(
             "PCA needs a DataFrame, Dataset or DataArray, or its groupby or window, not "
@@ -80,7 +84,11 @@ def read_table(
     elif how.dim is not None:
         raise TypeError(f"dim={how.dim!r} is for xarray. A DataFrame's samples are its rows.")
     elif isinstance(data, pd.DataFrame):
-        table = (read_mixed if how.categorical else read_frame)(data, columns, reserved)
+        table = (
+            read_mixed(data, columns, reserved, how.counts)
+            if how.categorical
+            else read_frame(data, columns, reserved)
+        )
     elif how.categorical:
         raise ValueError(
             "categorical=True must see all levels first. Call .compute() on the frame."

@@ -1,6 +1,7 @@
 """Reading a covariance or correlation matrix, or one for each group, in place of rows."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from pca_accessor.arrays import Array
 from pca_accessor.labels.inputs import Groups
 from pca_accessor.labels.layout import Layout, Table
 from pca_accessor.labels.matching import listing, require_labels
+from pca_accessor.labels.pandas.frame import FrameLayout
 from pca_accessor.matrix.blocks import Block, InMemory
 from pca_accessor.matrix.values import refuse_unusable
 
@@ -28,6 +30,10 @@ def read_matrices(
     counts, unit = _counts(n_obs, groups, ddof), True
     layout = layout.in_memory()
     names = _row_names(layout)
+    # Journals number the columns, and name only the rows.
+    if names is not None and [*map(str, layout.variable_index)] == [*map(str, range(1, p + 1))]:
+        if isinstance(layout, FrameLayout) and set(names[:p]).isdisjoint(map(str, range(1, p + 1))):
+            layout = replace(layout, columns=names[:p])
     for code in np.unique(codes[codes >= 0]).tolist():
         where = (
             "The matrix" if groups is None else f"The matrix of {listing(groups.labels[[code]])}"
@@ -71,8 +77,10 @@ def _row_names(layout: Layout) -> pd.Index | None:
     wanted = {str(each).strip() for each in layout.variable_index}
     texts = [layout.row_values(key) for key, why in layout.left_out.items() if why == "text"]
     found = [pd.Index([str(name).strip() for name in each]) for each in (names, *texts)]
-    best = max(found, key=lambda each: len(wanted.intersection(each)))
-    return None if names.dtype.kind in "iu" and not wanted <= set(best) else best
+    best = max(found[::-1], key=lambda each: len(wanted.intersection(each)))
+    return (
+        None if best is found[0] and names.dtype.kind in "iu" and not wanted <= set(best) else best
+    )
 
 
 def _is_unit(square: Array) -> bool:
@@ -84,6 +92,8 @@ def _completed(square: Array, layout: Layout, where: str) -> Array:
     square = np.where(np.isnan(square), square.T, square)
     variances, known = square.diagonal(), ~np.isnan(square)
     present, scale = known.any(axis=0), np.sqrt(np.abs(np.outer(variances, variances)))
+    # Pairwise covariances each have their own deviations, and so can overshoot a little.
+    most = 1 + 1e-6 if _is_unit(square) else 1.25
     faults = {
         "has no diagonal entry for {}. Fill in the variance, or 1 for a correlation": np.diag(
             present & np.isnan(variances)
@@ -94,8 +104,7 @@ def _completed(square: Array, layout: Layout, where: str) -> Array:
             square - square.T
         )
         > 1e-6 * scale,
-        "has a correlation beyond 1 for {}. Check the entry": _is_unit(square)
-        & (np.abs(square) > 1 + 1e-6),
+        "has a correlation beyond 1 for {}. Check the entry": np.abs(square) > most * scale,
     }
     for fault, mask in faults.items():
         if mask.any():

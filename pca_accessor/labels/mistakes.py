@@ -165,12 +165,17 @@ def _is_symmetric(square: Array) -> bool:
 
 def refuse_totals(layout: Layout, matrix: InMemory) -> None:
     """Raise if the last row sums the others in two columns, and averages them in the rest."""
-    n = matrix.shape[0]
+    n = whole = matrix.shape[0]
+    if (
+        n and np.isnan(matrix.read(slice(n - 1, n), slice(0, 256))).all()
+    ):  # A footer has no numbers.
+        filled = ~np.isnan(matrix.read(slice(max(n - 12, 0), n), slice(0, 256))).all(axis=1)
+        matrix = matrix.take_rows(slice(n := n - int(filled[::-1].argmax())))
     with np.errstate(all="ignore"):
         if n >= _FEWEST_TOTALLED and _may_end_in_totals(matrix) and _ends_in_totals(matrix):
             raise ValueError(
                 f"The last row, {layout.name_row(n - 1)}, is the total of the others, and would "
-                "dominate the fit. Drop it with df.iloc[:-1]. If it is a real observation, move it "
+                f"dominate the fit. Drop it with df.iloc[:{n - 1 - whole}]. If it is a real observation, move it "
                 "from the end."
             )
 

@@ -25,6 +25,9 @@ _FEWEST_COUNTED = 61
 
 def as_axis(labels: pd.Index) -> pd.Index | None:
     """Return the variables' places along an ordered axis, or None if they have none."""
+    if isinstance(labels, pd.MultiIndex):
+        varied = [i for i in range(labels.nlevels) if labels.get_level_values(i).nunique() > 1]
+        labels = labels.get_level_values(varied[0]) if len(varied) == 1 else labels
     if len(labels) < 3 or labels.nlevels > 1 or not labels.is_unique or labels.hasnans:
         return None
     if is_dated(labels):
@@ -45,7 +48,7 @@ def as_axis(labels: pd.Index) -> pd.Index | None:
         if len(kinds) > 1:
             places = [x * _YEARS[unit.lower()] for x, unit in zip(places, units, strict=True)]
         name = name or ("Years" if len(kinds) > 1 else units[0] or None)
-        prefix = "" if units[0] else prefix
+        prefix = "" if units[0] or any(x % 1 for x in places) else prefix
     steps = np.diff(places)
     counts = (steps == 1).all() and places[0] in (0, 1)
     if prefix and (counts or len(places) < _FEWEST_COUNTED):

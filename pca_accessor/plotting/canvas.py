@@ -1,6 +1,8 @@
 """Figures, colours and text that every plot shares."""
 
+from collections import Counter
 from collections.abc import Hashable, Sequence
+from itertools import takewhile
 from typing import Any
 
 import matplotlib as mpl
@@ -107,7 +109,7 @@ def label_axes(ax: Axes, x: Hashable = None, y: Hashable = None, title: Hashable
 def name_ticks(ax: Axes, labels: Sequence[Hashable] | Any, first: int = 0, most: int = 12) -> None:
     """Put labels under whole positions, skipping some if there are over `most`."""
     at = range(0, len(labels), -(-len(labels) // most))
-    texts = [shorten(labels[i]) for i in at]
+    texts = _told_apart([labels[i] for i in at])
     # A character takes about 0.6 of the font's size, and a legend some of the width.
     size = mpl.rcParams["font.size"]
     each = 0.85 * ax.bbox.width * 72 / ax.figure.dpi / len(texts)
@@ -119,11 +121,28 @@ def name_ticks(ax: Axes, labels: Sequence[Hashable] | Any, first: int = 0, most:
     ax.set_xticks([first + i for i in at], texts, **style, **PLAIN)
 
 
+def _told_apart(labels: Sequence[Hashable]) -> list[str]:
+    """Shorten labels. Those that would then be alike lose their shared start instead."""
+    texts = [*map(shorten, labels)]
+    for short, count in Counter(texts).items():
+        alike = (
+            {i: str(labels[i]) for i, text in enumerate(texts) if text == short}
+            if count > 1
+            else {}
+        )
+        if len({*alike.values()}) > 1:
+            words = zip(*(text.split() for text in alike.values()), strict=False)
+            shared = len([*takewhile(lambda each: len({*each}) == 1, words)])
+            for i, text in alike.items():
+                texts[i] = shorten("\u2026" + " ".join(text.split()[max(shared - 1, 0) :]))
+    return texts
+
+
 def name_rows(ax: Axes, labels: Sequence[Hashable]) -> None:
     """Put every label beside its whole position, from the top down, as small as they must be."""
     each = ax.bbox.height * 72 / ax.figure.dpi / len(labels)
     size = min(mpl.rcParams["font.size"], 0.85 * each)
-    ax.set_yticks(range(len(labels)), [*map(shorten, labels)], fontsize=size, **PLAIN)
+    ax.set_yticks(range(len(labels)), _told_apart(labels), fontsize=size, **PLAIN)
     ax.set_ylim(len(labels) - 0.5, -0.5)
 
 

@@ -78,12 +78,13 @@ class Key:
 
 
 def colour_scale(palette: Any) -> Any:
-    """Return the user's colour map, or viridis without the yellow that white paper hides."""
+    """Return the user's colour map, or viridis without the end that the background hides."""
     if isinstance(palette, list | tuple):
         return mpl.colors.LinearSegmentedColormap.from_list("palette", palette)
     if palette is not None:
         return mpl.colormaps.get_cmap(palette)
-    return mpl.colors.ListedColormap(mpl.colormaps["viridis"](np.linspace(0, 0.92, 256)))
+    ends = (0.3, 1.0) if sum(canvas.ink()[:3]) > 1.5 else (0.0, 0.92)
+    return mpl.colors.ListedColormap(mpl.colormaps["viridis"](np.linspace(*ends, 256)))
 
 
 def dot(ink: Any, marker: str) -> Line2D:

@@ -66,7 +66,13 @@ class Look:
             }
             if projection.lower() not in known:
                 raise ValueError(f"cartopy has no projection {projection!r}. Try 'Robinson'.")
-            projection = known[projection.lower()](central_longitude=_edges(first.x).mean())
+            kind, centre = known[projection.lower()], {"central_longitude": _edges(first.x).mean()}
+            if any(word in projection.lower() for word in ("ortho", "azimuthal", "nearside")):
+                middle, around = _edges(first.y).mean(), np.ptp(_edges(first.x)) > 355
+                centre["central_latitude"] = (
+                    np.copysign(90, middle) if around and abs(middle) > 20 else middle
+                )
+            projection = kind(**centre)
         return {"projection": projection}
 
     def draw(self, ax: Axes, found: Map, limit: float, title: str) -> Any:
@@ -95,6 +101,8 @@ class Look:
         else:
             canvas.label_axes(ax, found.x.name, found.y.name)
             ax.set_box_aspect(found.shape)
+            if _vertical(found.y) < 0:
+                ax.invert_yaxis()
             if _is_longitude(found.x):
                 ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 1.5, 2, 3, 6, 9, 10]))
                 ax.xaxis.set_major_formatter(lambda at, _: _degrees((at + 180) % 360 - 180, "WE"))
@@ -143,7 +151,11 @@ def maps_of(labelled: Any, lagged: bool) -> tuple[list[Map], list[str]]:
             notes.append(f"{shorten(field.name)} is no map")
             continue
         y, x = sorted(dims, key=lambda dim: _rank(field[dim]))[-2:]
-        y, x = (x, y) if (_rank(field[y]), _rank(field[x])) == (0, 1) else (y, x)
+        y, x = (
+            (x, y)
+            if (_rank(field[y]), _rank(field[x])) == (0, 1) and not _vertical(field[y])
+            else (y, x)
+        )
         further = [dim for dim in field.dims if dim not in (y, x)]
         slices = list(product(*(range(field.sizes[dim]) for dim in further)))
         if len(slices) > _MOST_SLICES:
@@ -221,7 +233,28 @@ def _cells(field: xr.DataArray) -> tuple[Array, xr.DataArray, xr.DataArray]:
         numeric = dim in field.coords and field[dim].dtype.kind in "iuf"
         ordered = numeric and field.get_index(dim).is_unique
         field = field.sortby(dim) if ordered else field.drop_vars([dim], errors="ignore")
+        if ordered and _rank(field[dim]):
+            field = _with_open_gaps(field, dim)
     return field.to_numpy(), field[field.dims[1]], field[field.dims[0]]
+
+
+def _with_open_gaps(field: xr.DataArray, dim: Hashable) -> xr.DataArray:
+    """Put empty cells into a stretch without any, over which its neighbours would be drawn."""
+    places = field[dim].to_numpy()
+    steps = np.diff(places)
+    wide = steps > 3 * np.median(steps)
+    added = [places[:-1][wide] + np.median(steps), places[1:][wide] - np.median(steps)]
+    return field.reindex({dim: np.sort(np.concatenate([places, *added]))}) if wide.any() else field
+
+
+def _vertical(place: xr.DataArray) -> int:
+    """Return 1 for a coordinate that rises with height, -1 for one that falls, and else 0."""
+    positive, name = place.attrs.get("positive"), str(place.name).lower()
+    if positive == "down" or (
+        not positive and name in ("lev", "level", "plev", "pressure", "depth")
+    ):
+        return -1
+    return int(positive == "up" or place.attrs.get("axis") == "Z" or name in ("z", "height"))
 
 
 def _in_one_piece(longitudes: xr.DataArray) -> xr.DataArray:

@@ -34,6 +34,7 @@ class Points:
     palette: Any = None
     ellipses: bool = False
     names: pd.Index | None = None
+    weights: Array | None = None
     #: The colours of the classes, where other panels share them.
     key: keys.Key | None = None
     #: For matplotlib.
@@ -49,7 +50,7 @@ class Points:
             codes, key = self._classes(ax, colour)
             entries += [] if key.is_bar else zip(key.dots(), key.labels, strict=True)
         shown = thinned(ax, xy, complete, codes)
-        shapes, labels = (codes * 0, []) if self.style is None else _shapes(self.style)
+        shapes, labels = (codes * 0, []) if self.style is None else _shapes(self.style, complete)
         for code, own in rows_by_code(codes[shown], len(key.labels)):
             ink = canvas.GREY if code < 0 else key.colours[code]
             for shape, part in rows_by_code(shapes[rows := shown[own]], len(labels)):
@@ -62,7 +63,8 @@ class Points:
                     ax.scatter(xy[rows[part], 0], xy[rows[part], 1], **look)
         for code, own in rows_by_code(codes[complete], len(key.labels)) if self.ellipses else ():
             if code >= 0 and not numeric:
-                _ellipse(ax, xy[complete[own]], key.colours[code], len(key.labels) <= 8)
+                weights = None if self.weights is None else self.weights[complete[own]]
+                _ellipse(ax, xy[complete[own]], weights, key.colours[code], len(key.labels) <= 8)
         if labels:
             entries = [(keys.dot(handle.get_color(), "s"), name) for handle, name in entries]
             entries += [
@@ -239,8 +241,9 @@ def _is_grouping(colour: pd.Series[Any], ellipses: bool) -> bool:
     return kind not in "iufM" or (few and colour.nunique() <= _MOST_CODES)
 
 
-def _shapes(style: pd.Series[Any]) -> tuple[Array, list[Hashable]]:
-    codes, labels = pd.factorize(style, sort=True, use_na_sentinel=False)
+def _shapes(style: pd.Series[Any], drawn: Array) -> tuple[Array, list[Hashable]]:
+    codes = np.zeros(len(style), dtype=int)
+    codes[drawn], labels = pd.factorize(style.iloc[drawn], sort=True, use_na_sentinel=False)
     if len(labels) > len(canvas.MARKERS):
         raise ValueError(
             f"style= has {len(labels):,} classes, and there are {len(canvas.MARKERS)} markers. "
@@ -249,13 +252,13 @@ def _shapes(style: pd.Series[Any]) -> tuple[Array, list[Hashable]]:
     return codes, ["missing" if pd.isna(label) else label for label in labels]
 
 
-def _ellipse(ax: Axes, points: Array, ink: Any, filled: bool) -> None:
-    if len(points) < 3:
+def _ellipse(ax: Axes, points: Array, weights: Array | None, ink: Any, filled: bool) -> None:
+    if (len(points) if weights is None else np.count_nonzero(weights)) < 3:
         return
-    variances, axes = np.linalg.eigh(np.cov(points.T))
+    variances, axes = np.linalg.eigh(np.cov(points.T, aweights=weights))
     height, width = 2 * _RADIUS * np.sqrt(np.maximum(variances, 0))
     angle = np.degrees(np.arctan2(axes[1, 1], axes[0, 1]))
-    centre, thickness = tuple(points.mean(axis=0)), 1.1 if filled else 0.7
+    centre, thickness = tuple(np.average(points, 0, weights)), 1.1 if filled else 0.7
     outline = Ellipse(centre, width, height, angle=angle, edgecolor=ink, linewidth=thickness)
     outline.set_facecolor((ink, 0.08 * filled))
     ax.add_patch(outline)

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,6 @@ import pandas as pd
 from pca_accessor.arguments import is_count
 from pca_accessor.arrays import Array, MaybeLazy, any_along
 from pca_accessor.errors import NotFittedSoError
-from pca_accessor.hints import where_is
 from pca_accessor.io.archive import write_archive
 from pca_accessor.io.display import Report
 from pca_accessor.io.excel import write_workbook
@@ -25,7 +24,7 @@ from pca_accessor.labels.pandas.frame import FrameLayout
 from pca_accessor.matrix.memory import require_memory
 from pca_accessor.model import Model
 from pca_accessor.options import Options
-from pca_accessor.results.properties import Input, Of, Reasons, column
+from pca_accessor.results.properties import Helpful, Input, Of, Reasons, column
 
 type Components = Hashable | Sequence[Hashable] | None
 
@@ -37,7 +36,7 @@ def component_names(prefix: str, count: int, first: int = 1) -> pd.Index:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result[Data: Input](Of[Data], ABC):
+class Result[Data: Input](Of[Data], Helpful, ABC):
     """A fitted model with labels. It never changes."""
 
     _layout: Layout
@@ -95,6 +94,8 @@ class Result[Data: Input](Of[Data], ABC):
         >>> notes.pca.fit(2).covariance().loc["diagonal", ["length", "diagonal"]].round(2).tolist()
         [0.07, 1.33]
         """
+        if not self._options.center:
+            raise ValueError("An uncentred fit has no covariances. Fit without center=False.")
         axes, model = self._members
         p = model.mean.shape[-1]
         size = f"{model.mean.size // p:,} x {p:,} x {p:,} values"
@@ -289,6 +290,8 @@ class Result[Data: Input](Of[Data], ABC):
         """Return scores that the user may edit. Large ones are copied only if they are."""
         self._options.require_rows(self._scores_name)
         scores = self._scores
+        if not scores.shape[0] and self._model.n_obs.any():
+            raise NotFittedSoError("A transformer's result keeps no scores. Use transform(data).")
         if isinstance(scores, np.ndarray) and scores.size > 2**14:
             return self._layout.hand_out(self._kept_scores)
         return self._layout.label(scores.copy(), [ROWS, self._names], self._scores_name)
@@ -296,16 +299,6 @@ class Result[Data: Input](Of[Data], ABC):
     @cached_property
     def _kept_scores(self) -> Labelled:
         return self._layout.label(self._scores, [ROWS, self._names], self._scores_name)
-
-    if not TYPE_CHECKING:  # A type checker would take every name for a member.
-
-        def __getattr__(self, name: str) -> Any:
-            if isinstance(getattr(type(self), name, None), property):
-                return object.__getattribute__(self, name)  # It has its own error to give.
-            where = where_is(name, type(self), self._namespaces)
-            raise AttributeError(
-                f"{type(self).__name__!r} object has no attribute {name!r}.{where}"
-            )
 
     def __repr__(self) -> str:
         return self._report().text()

@@ -466,6 +466,10 @@ class Inference[Data: Input](Namespace, Of[Data]):
     def _require_full_rank(self, what: str, p: int) -> None:
         if not self._fit.options.center:
             raise ValueError(f"{what} is for centred fits. Fit without center=False.")
+        if (levels := self._fit.options.levels) is not None and (levels >= 0).any():
+            raise ValueError(
+                f"{what} needs full rank, which categorical=True never has. Fit the numbers alone."
+            )
         if p < 2:
             raise ValueError(f"{what} needs at least two variables.")
         if self._n <= p or self._spectra.rank < p:

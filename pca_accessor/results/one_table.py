@@ -139,7 +139,7 @@ class OneTable[Data: Input](Result[Data]):
 
         Parameters
         ----------
-        other : Series, DataFrame, Dataset or DataArray
+        other : Series, DataFrame, Dataset, DataArray, or the name of a column
             Its rows are matched by label. Each variable uses the rows that it has. One of
             categories or text gets its correlation ratio, from 0 to 1.
 
@@ -165,7 +165,7 @@ class OneTable[Data: Input](Result[Data]):
 
         Parameters
         ----------
-        other : Series, DataFrame, Dataset or DataArray
+        other : Series, DataFrame, Dataset, DataArray, or the name of a column
             Its rows are matched by label. Each variable uses the rows that it has.
         method : {"sandwich", "normal"}
             "sandwich" allows for heavy tails and autocorrelation. "normal" is Student's t test.

@@ -10,6 +10,7 @@ import xarray as xr
 
 from pca_accessor.arguments import check_count
 from pca_accessor.arrays import Array, reciprocal
+from pca_accessor.hints import helpful
 from pca_accessor.io import describe
 from pca_accessor.io.display import Report
 from pca_accessor.labels.layout import ROWS, VARIABLES, Table
@@ -208,6 +209,7 @@ class PCAResult[Data: Input](OneTable[Data]):
         """
         return Observations(self, self._match(new))
 
+    @helpful
     def rotate(
         self, method: Rotation = "varimax", normalize: bool = True
     ) -> RotatedPCAResult[Data]:

@@ -12,7 +12,7 @@ lazy import matplotlib.figure
 
 from pca_accessor.arguments import check_choice, check_count
 from pca_accessor.arrays import Array
-from pca_accessor.hints import refuse_foreign
+from pca_accessor.hints import PLOT_KEYWORDS, refuse_foreign
 from pca_accessor.io.display import shorten
 from pca_accessor.labels.ordering import as_axis
 from pca_accessor.matrix.blocks import InMemory
@@ -82,7 +82,8 @@ class Plots(Namespace):
         keywords: dict[str, Any],
     ) -> Any:
         """Look up what a scatter plot was asked to show of each row."""
-        refuse_foreign(keywords, "A plot")
+        refuse_foreign(keywords, "A plot", PLOT_KEYWORDS)
+        keywords = {name: value for name, value in keywords.items() if value is not None}
         layout, names = self._layout, None
         if labels is not None and labels is not False:
             names = layout.row_index if labels is True else pd.Index(layout.row_values(labels))
@@ -92,7 +93,11 @@ class Plots(Namespace):
         colours, styles = (
             None if each is None else layout.row_values(each) for each in (color, style)
         )
-        return plotting.points.Points(colours, styles, palette, ellipses, names, keywords=keywords)
+        fit: Any = getattr(self._result, "_fit")  # noqa: B009
+        weights = np.asarray(fit.weights) if ellipses and fit.weights is not None else None
+        return plotting.points.Points(
+            colours, styles, palette, ellipses, names, weights, keywords=keywords
+        )
 
     def _scatter(self, ax: Axes, pair: tuple[int, int], points: Any, key: bool = True) -> Array:
         xy = self._columns(self._scores, pair)
@@ -113,7 +118,7 @@ class Plots(Namespace):
     ) -> Any:
         if stacked and ax is not None:
             raise ValueError("stacked=True makes a panel for each component, so it takes no ax=.")
-        refuse_foreign(style, "A plot")
+        refuse_foreign(style, "A plot", PLOT_KEYWORDS)
         chosen, canvas = self._chosen(components, 6 if stacked else 3), plotting.canvas
         parts = [[j] for j in chosen] if stacked else [chosen]
         whole, panels = canvas.panels(ax, len(parts), 1, 1.3, 0.3 if stacked else 0.7, sharex=True)
@@ -134,7 +139,7 @@ class Plots(Namespace):
 
     def _view(self, kind: Kind, top: int | None, look: Any, patterns: bool = False) -> VariableView:
         if unknown := look.keys() - MapOptions.__annotations__.keys():
-            refuse_foreign(look, "A plot")
+            refuse_foreign(look, "A plot", PLOT_KEYWORDS)
             raise TypeError(f"This plot has no keyword {unknown.pop()}=.")
         quantity = "Change per SD" if patterns else self._loading
         return VariableView(self._layout, quantity, kind, top, dict(look), patterns)
@@ -224,6 +229,7 @@ class ComponentPlots(Plots):
             points = self._points(color, None, None, ellipses, None, {})
             for i, pair in enumerate(pairs):
                 self._scatter(panels[i], pair, points, key=i == min(1, len(pairs) - 1))
+                self._levels(panels[i], pair, 20)
             self.scree(ax=panels[-1])
         return cast("Figure", whole)
 

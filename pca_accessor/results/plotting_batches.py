@@ -104,6 +104,8 @@ class _ByGroupPlots(Plots, ABC):
         self.eigenvalues(ax=canvas.tidy(panels["B"]))
         if has_rows:
             self.scores(ax=canvas.tidy(panels["C"]))
+            if legend := panels["B"].get_legend():  # The scores' legend has the same colours.
+                legend.remove()
         return whole
 
 

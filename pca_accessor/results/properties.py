@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any, overload
 import pandas as pd
 import xarray as xr
 
+from pca_accessor.hints import where_is
+
 # help() can show these aliases, though pandas cannot subscript a Series at run time.
 type Reasons = pd.Series[str]
 type Counts = pd.Series[int]
@@ -74,7 +76,21 @@ def assuming[Labelled: Input | pd.Series[Any]](table: Labelled, said: str) -> La
     return table
 
 
-class Namespace:
+class Helpful:
+    """Answers a mistaken name with the right one."""
+
+    if not TYPE_CHECKING:  # A type checker would take every name for a member.
+
+        def __getattr__(self, name: str) -> Any:
+            if isinstance(getattr(type(self), name, None), property):
+                return object.__getattribute__(self, name)  # It has its own error to give.
+            where = where_is(name, type(self), getattr(type(self), "_namespaces", {}))
+            raise AttributeError(
+                f"{type(self).__name__!r} object has no attribute {name!r}.{where}"
+            )
+
+
+class Namespace(Helpful):
     """A group of members, which it lists when printed."""
 
     def __repr__(self) -> str:

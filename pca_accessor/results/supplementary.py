@@ -49,6 +49,14 @@ class Scored:
     fit: TableFit
     unit: Array
 
+    def named(self, other: Any) -> Any:
+        """Look up a column of the input, if `other` is its name or an expression."""
+        return (
+            self.layout.row_values(other)
+            if isinstance(other, str | pd.api.typing.Expression)
+            else other
+        )
+
     def beside(self, other: Any) -> tuple[Table, Array, Array, Array]:
         """Read other variables. Give their rows' places here, standardized scores and weights."""
         table, rows = self.layout.match_rows(other)
@@ -66,7 +74,7 @@ class Scored:
 
 def correlate(scored: Scored, other: Any) -> Any:
     """Return each variable's correlations, or a categorical one's correlation ratios."""
-    other, categorical = with_codes(other)
+    other, categorical = with_codes(scored.named(other))
     table, _, scores, weights = scored.beside(other)
     with table.computing() as matrix:
         found = Joint.of(matrix, scores, scored.unit, weights).correlations
@@ -79,7 +87,7 @@ def correlate(scored: Scored, other: Any) -> Any:
 def regress(scored: Scored, other: Any, method: str, serial: bool | None) -> Regression:
     """Return each variable's slopes, with their p-values."""
     check_method(method, serial)
-    table, rows, scores, weights = scored.beside(other)
+    table, rows, scores, weights = scored.beside(scored.named(other))
     counts = weights if scored.fit.options.frequencies else 1.0 * (weights > 0)
     with table.computing(busy=True) as matrix:
         joint = Joint.of(matrix, scores, scored.unit, weights)

@@ -322,3 +322,18 @@ def test_levels_as_people_type_them(rng):
     with pytest.raises(ValueError, match="'Café' and 'café'"):
         cased.pca.fit(categorical=True)
     assert len(cased.astype({"a": "category"}).pca.fit(categorical=True).loadings.loc["a"]) == 3
+
+
+def test_tables_as_journals_and_agencies_print_them(rng):
+    names = ["1. Age", "2. Pay", "3. Joy"]
+    printed = pd.DataFrame([[1, None, None], [0.4, 1, None], [0.1, 0.3, 1]], names, [*"123"], float)
+    for given in (printed, printed.reset_index()):
+        assert given.pca.fit(n_obs=50).loadings.index.tolist() == names
+    with pytest.raises(ValueError, match="beyond 1"):
+        pd.DataFrame([[1, 5], [5, 4.0]]).pca.fit(n_obs=50)
+    data = table(rng, 20, 4).abs()
+    data.loc["Total"], data.loc["Source: a survey"] = data.sum(), np.nan
+    with pytest.raises(ValueError, match=r"'Total'.*iloc\[:-2\]"):
+        data.pca.fit()
+    counted = pd.DataFrame({"hair": [*"abcde"], "x": [1, 4, 2, 7, 3.0], "n": [30, 20, 40, 10, 25]})
+    close(counted.pca.fit(4, categorical=True, frequencies="n").eigenvalues, [2, 1, 1, 1])

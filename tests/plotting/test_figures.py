@@ -219,3 +219,30 @@ def test_nothing_is_clipped_and_no_ticks_collide():
             shown = [t for t in ax.get_xticklabels() if low <= t.get_position()[0] <= high]
             boxes = [text.get_window_extent() for text in shown]
             assert not any(a.overlaps(b) for a, b in itertools.pairwise(boxes))
+
+
+def test_maps_leave_gaps_open_and_stand_sections_up():
+    data = scenes.pacific()
+    parted = data.sel(lon=(data.lon % 360 < 150) | (data.lon % 360 > 230))
+    (mesh,) = meshes(parted.pca.fit(1).plot.loadings()).values()
+    widths = np.diff(mesh.get_coordinates()[0, :, 0])
+    close(widths[~mesh.get_array().mask.all(axis=0)], 4)
+    section = (
+        data.rename(lon="level")
+        .assign_coords(level=np.arange(42) * 20.0)
+        .transpose("time", "level", ...)
+    )
+    ax = section.pca.fit(1).plot.loadings()
+    assert (ax.get_ylabel(), ax.yaxis_inverted()) == ("level", True)
+    assert len(data.isel(lat=[8]).pca.fit(1).plot.loadings().lines[0].get_xdata()) == 42
+
+
+def test_long_names_stay_distinct_and_ellipses_count_rows(rng):
+    names = [
+        f"How strongly do you agree with the statement that item {i} holds?" for i in range(14)
+    ]
+    ax = table(rng, 50, 14).set_axis(names, axis=1).pca.fit(2).plot.loadings()
+    assert len(set(ticks(ax.get_yticklabels()))) == 14
+    data = table(rng, 30, 2).assign(n=[200] * 20 + [1] * 10)
+    (ellipse,) = data.pca.fit(frequencies="n").plot.scores(ellipses=True, alpha=None).patches
+    close(ellipse.center, 0)

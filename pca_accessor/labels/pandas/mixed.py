@@ -114,7 +114,9 @@ class MixedLayout(FrameLayout):
         return zip(self.sources, runs(np.diff(self.source_numbers)), strict=True)
 
 
-def read_mixed(frame: pd.DataFrame, columns: Array | None, reserved: dict[Hashable, str]) -> Table:
+def read_mixed(
+    frame: pd.DataFrame, columns: Array | None, reserved: dict[Hashable, str], counted: bool
+) -> Table:
     """Read the numeric and categorical columns at some positions, except those `reserved`."""
     labels: Any = frame.columns
     panels, kept = list[Panel](), list[int]()
@@ -136,7 +138,7 @@ def read_mixed(frame: pd.DataFrame, columns: Array | None, reserved: dict[Hashab
             numbers, others = panels_of(frame, np.array([at]))
             panels += numbers
             reasons |= others
-        elif not len(found[1]) or identifies_rows(*found):
+        elif not len(found[1]) or (identifies_rows(*found) and not counted):
             reasons[at] = "identifier" if len(found[1]) else "no values"
         else:
             refuse_lookalikes(found[1], labels[at])

@@ -54,7 +54,7 @@ class MixedGridLayout(GridLayout):
 
 
 def read_mixed_grid(
-    data: xr.Dataset | xr.DataArray, dim: Any, reserved: dict[Hashable, str]
+    data: xr.Dataset | xr.DataArray, dim: Any, reserved: dict[Hashable, str], counted: bool
 ) -> Table:
     """Read the numeric and the categorical data variables, except those `reserved`."""
     data, coded, reserved = as_dataset(data), {}, dict(reserved)
@@ -67,7 +67,7 @@ def read_mixed_grid(
             and variable.dtype.kind not in "fiumM"
             and (found := levels_of(_flat(variable), name))
         ):
-            if len(found[1]) and not identifies_rows(*found):
+            if len(found[1]) and (counted or not identifies_rows(*found)):
                 refuse_lookalikes(found[1], name)
                 coded[name] = found
             else:
