@@ -279,7 +279,7 @@ def fit_common(
     >>> notes = datasets.banknotes().groupby("status")
     >>> pca_accessor.fit_common(notes).test()
     H0: the groups share all of their principal components
-    chi-square(15) = 47.2293, p = 0.000849 (scale 1.18; normal theory: p = 3.383e-05)
+    chi-square(15) = 47.2293, p = 0.0009858 (scale 1.19; normal theory: p = 3.383e-05)
     Allows for heavy tails, and assumes independent rows.
     They look dependent in their given order. If that is time, pass serial=True.
     """

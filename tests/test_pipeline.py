@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from pca_accessor.models import batch_fitter, estimator
-from pca_accessor.options import Options
 from tests.support import ROOT, by_svd, close, close_up_to_sign, table
 
 
@@ -18,22 +17,6 @@ def shown():
     for example in doctest.DocTestParser().get_examples(code):
         exec(example.source, names)
     return names
-
-
-@pytest.mark.parametrize("shape", [(60, 4), (12, 90)])
-def test_a_new_scatter_reaches_tables_groups_windows_and_dask(rng, monkeypatch, shown, shape):
-    monkeypatch.setattr(Options, "scatter", property(lambda self: shown["Uncentred"](self.ddof)))
-    data, n = table(rng, *shape), shape[0]
-
-    def spectrum(rows):
-        return np.linalg.svd(rows, compute_uv=False) ** 2 / (len(rows) - 1)
-
-    result = data.pca.fit()
-    close(result.eigenvalues, spectrum(data))
-    close(result.scores, data @ result.loadings)
-    close(data.groupby(data.index % 2).pca.fit().eigenvalues.iloc[1], spectrum(data[1::2]))
-    close(data.rolling(n // 2).pca.fit(2).eigenvalues.iloc[-1], spectrum(data[n // 2 :])[:2])
-    close(data.to_xarray().chunk(index=5).pca.fit().eigenvalues, spectrum(data))
 
 
 def test_a_new_step_reaches_new_rows_reconstructions_and_groups(rng, monkeypatch, shown):

@@ -77,8 +77,8 @@ class Layout(ABC):
         """Return the labels that tell whether rows are evenly spaced and in order."""
 
     def time_steps(self) -> Array | None:
-        """Return the rank of each row's time, if the rows are labelled by time."""
-        return time_steps(self.times())
+        """Return the rank of each row's time, and any series of a panel, if rows have times."""
+        return time_steps(self.times(), self.row_index)
 
     def category_numbers(self) -> Array | None:
         """Return the number of each variable's category, or -1, if categories were asked for."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -28,12 +28,12 @@ def read_matrices(
         refuse_unusable(values)
     codes = np.zeros(len(values), dtype=int) if groups is None else groups.codes
     counts, unit = _counts(n_obs, groups, ddof), True
-    layout = layout.in_memory()
-    names = _row_names(layout)
+    names, layout = _row_names(layout), layout.in_memory()
     # Journals number the columns, and name only the rows.
-    if names is not None and [*map(str, layout.variable_index)] == [*map(str, range(1, p + 1))]:
-        if isinstance(layout, FrameLayout) and set(names[:p]).isdisjoint(map(str, range(1, p + 1))):
-            layout = replace(layout, columns=names[:p])
+    numbers = [*map(str, range(1, p + 1))]
+    numbered = isinstance(layout, FrameLayout) and [*map(str, layout.variable_index)] == numbers
+    if numbered and names is not None and not names.isin(numbers).any() and len(names) >= p:
+        layout = replace(cast("FrameLayout", layout), columns=names[:p])
     for code in np.unique(codes[codes >= 0]).tolist():
         where = (
             "The matrix" if groups is None else f"The matrix of {listing(groups.labels[[code]])}"
@@ -77,10 +77,8 @@ def _row_names(layout: Layout) -> pd.Index | None:
     wanted = {str(each).strip() for each in layout.variable_index}
     texts = [layout.row_values(key) for key, why in layout.left_out.items() if why == "text"]
     found = [pd.Index([str(name).strip() for name in each]) for each in (names, *texts)]
-    best = max(found[::-1], key=lambda each: len(wanted.intersection(each)))
-    return (
-        None if best is found[0] and names.dtype.kind in "iu" and not wanted <= set(best) else best
-    )
+    named = found[names.dtype.kind in "iu" :]
+    return next((each for each in found if wanted <= set(each)), named[0] if named else None)
 
 
 def _is_unit(square: Array) -> bool:

@@ -175,8 +175,8 @@ def refuse_totals(layout: Layout, matrix: InMemory) -> None:
         if n >= _FEWEST_TOTALLED and _may_end_in_totals(matrix) and _ends_in_totals(matrix):
             raise ValueError(
                 f"The last row, {layout.name_row(n - 1)}, is the total of the others, and would "
-                f"dominate the fit. Drop it with df.iloc[:{n - 1 - whole}]. If it is a real observation, move it "
-                "from the end."
+                f"dominate the fit. Drop it with df.iloc[:{n - 1 - whole}]. If it is a real "
+                "observation, move it from the end."
             )
 
 

@@ -9,24 +9,50 @@ from pca_accessor.labels.matching import is_dated
 
 #: Markets close for up to this many weekdays in a row.
 _LONGEST_HOLIDAY = 4
-_FEWEST_TIMES = 16
+_FEWEST_TIMES = 8
+
+
+def names_time(name: object) -> bool:
+    """Tell whether an index or dimension of this name holds times, whatever their type."""
+    return str(name).lower() in ("time", "date", "year")
 
 
 def is_time(labels: pd.Index) -> bool:
     """Tell whether flat labels are dates or durations, or numbers under such a name."""
-    named = labels.dtype.kind in "iuf" and str(labels.name).lower() in ("time", "date", "year")
+    named = labels.dtype.kind in "iuf" and names_time(labels.name)
     return named or is_dated(labels) or labels.dtype.kind == "m"
 
 
-def time_steps(times: pd.Index) -> Array | None:
-    """Return the rank of each row's time, or None if rows are not labelled by time."""
+def time_steps(times: pd.Index, labels: pd.Index) -> Array | None:
+    """Return the rank of each row's time (1, n), and in a panel its series too (2, n), or None.
+
+    Where times repeat, the other levels of the rows' `labels` tell the series apart.
+    """
     if not is_time(times):
-        return None
+        texts = [
+            labels.get_level_values(i) for i, name in enumerate(labels.names) if names_time(name)
+        ]
+        if not texts:
+            return None
+        # Dates as text are ordered if they are in ISO form, and else taken as they come.
+        parsed = pd.to_datetime(texts[0].astype(str), format="ISO8601", errors="coerce", utc=True)
+        times = pd.Index(texts[0].factorize()[0], name=texts[0].name) if parsed.hasnans else parsed
     if times.is_monotonic_increasing and times.is_unique:
-        return np.arange(len(times))
+        return np.arange(len(times))[None]
     steps, distinct = pd.factorize(times, sort=True, use_na_sentinel=False)
     # A few dates, such as the waves of a survey, are groups and not a series.
-    return steps if len(distinct) >= min(_FEWEST_TIMES, len(times)) else None
+    if len(distinct) < min(_FEWEST_TIMES, len(times)):
+        return None
+    others = [i for i, name in enumerate(labels.names) if name != times.name or name is None]
+    others = [i for i in others if not is_dated(labels.get_level_values(i))]
+    if len(distinct) == len(times) or not others:
+        return np.asarray(steps[None])
+    series = pd.MultiIndex.from_arrays([labels.get_level_values(i) for i in others]).factorize()[0]
+    return (
+        np.stack([steps, series])
+        if _FEWEST_TIMES <= series.max() + 1 < len(times)
+        else np.asarray(steps[None])
+    )
 
 
 def require_steps_like(fitted: pd.Index, times: pd.Index) -> None:

@@ -79,16 +79,21 @@ def inlying(model: Model, data: Matrix, options: Options, count: int) -> Array:
         )
     whole = p <= min(_MOST_VARIABLES, n / 4) and not rows.has_gaps
     sample = np.sort(rows.sample(3000 if whole else 600))
-    median, spread, step = rows.matrix.take_rows(sample).fold(1, _robust_scales, _side_by_side)
+    # A wild value can pull the mean so far that the others, less that, have no digits left.
+    data = data.counted().with_weights(None)
+    median, spread, step = data.take_rows(sample).fold(1, _robust_scales, _side_by_side)
+    spread *= scale > 0
     if not spread.any():
         raise TooLittleDataError(
             "Every variable has one value in over half of the rows, so there is no majority to "
             "measure outliers by. Fit without robust=True."
         )
-    scaled, count = rescaled(rows.matrix, median, reciprocal(spread)), min(count, _MOST_COMPONENTS)
+    scaled, count = rescaled(data, median, reciprocal(spread)), min(count, _MOST_COMPONENTS)
     with np.errstate(all="ignore"):
         if whole:
             inside = _in_all_directions(scaled, sample, spread > 0, step * reciprocal(spread))
+            if (tied := (spread == 0) & (scale > 0)).any():
+                inside &= ~_glitches(data, tied, median, rows.counts)
         else:
             scaled = _filled(scaled, sample, count) if rows.has_gaps else scaled
             inside = _in_components(scaled, sample, count, rows.counts)
@@ -135,6 +140,22 @@ def _robust_scales(block: Block) -> Array:
         steps = np.diff(ordered, axis=1)
         step = steps.min(axis=1, where=steps > 0, initial=np.inf)
     return np.stack([median, (high - low) * ~tied, np.where(step < np.inf, step, 0.0)])
+
+
+def _glitches(data: Matrix, tied: Array, usual: Array, counts: Array) -> Array:
+    """Mark wild values in mostly tied columns. A rare flag, or a rainy day, is none."""
+    values = np.asarray(data.map_rows(lambda block: block.peek()[:, tied], int(tied.sum())))
+    wild = np.zeros(len(counts), dtype=bool)
+    for column, level in zip(values.T, usual[tied], strict=True):
+        (other,) = ((column != level) & (counts > 0)).nonzero()
+        sizes, count = np.abs(column[other] - level), counts[other].sum()
+        if count >= 10:
+            wild[other] |= sizes > 30 * np.quantile(
+                sizes, 0.75, weights=counts[other], method="inverted_cdf"
+            )
+        elif count <= 2 and level not in (0, 1):
+            wild[other] = True  # A set point that was misread once or twice.
+    return wild
 
 
 def _side_by_side(left: Array, right: Array) -> Array:

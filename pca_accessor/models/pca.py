@@ -183,6 +183,9 @@ class TableFit:
             with suppress(ValueError):
                 spectra.analysed()
                 spectra.correlations()
+        if spectra.model.count > self.model.count and spectra.known_analysed is None:
+            with suppress(ValueError):  # After `keep`, the first fit may have had all components.
+                spectra = replace(spectra, known_analysed=spectra.analysed())
         # All vectors of wide data would be as large as the data itself.
         known = [
             replace(each, vectors=each.vectors[:, :0], slopes=None) if each and wide else each

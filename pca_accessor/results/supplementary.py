@@ -11,7 +11,7 @@ from pca_accessor.labels.categories import with_codes
 from pca_accessor.labels.layout import VARIABLES, Axis, Layout, Table
 from pca_accessor.models.pca import TableFit
 from pca_accessor.results.properties import assuming
-from pca_accessor.stats.serial import NORMAL, Assumption, check_method
+from pca_accessor.stats.serial import NORMAL, Assumption, check_method, scores_dependence
 from pca_accessor.stats.supplementary import Joint, correlation_ratios
 
 
@@ -94,14 +94,20 @@ def regress(scored: Scored, other: Any, method: str, serial: bool | None) -> Reg
         n_obs, n_effective = joint.sizes(counts)
         pvalues, said = joint.normal_pvalues(n_effective), NORMAL
         if method != "normal":
-            steps = scored.layout.time_steps()
+            timing, suspect = scored.layout.time_steps(), False
             if serial is None:
-                serial = steps is not None and not scored.fit.options.frequencies
-            steps = (rows if steps is None else steps[rows]).clip(0) if serial else None
-            found = joint.pvalues(counts, n_effective, steps)
+                serial = timing is not None and not scored.fit.options.frequencies
+                given = scores * scored.unit, weights, counts, rows.clip(0)
+                suspect = (
+                    timing is None
+                    and not scored.fit.options.frequencies
+                    and scores_dependence(*given)[0]
+                )
+            timing = rows.clip(0)[None] if timing is None else timing[:, rows]
+            found = joint.pvalues(counts, n_effective, timing if serial else ())
             # A cell that cannot be tested is common in a field, and no cause for a warning.
             known = found[~np.isnan(pvalues)]
-            said = Assumption(serial).said(known if np.isnan(known).all() else 0.0)
+            said = Assumption(serial, suspect).said(known if np.isnan(known).all() else 0.0)
             pvalues = found
     layout = table.layout
     axes: list[Axis] = [VARIABLES, scored.names]

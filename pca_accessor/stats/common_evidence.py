@@ -20,19 +20,20 @@ from pca_accessor.stats.factors import mean_floor, some_pairs
 from pca_accessor.stats.sampling import common_vector_root
 from pca_accessor.stats.serial import dependence
 from pca_accessor.stats.spread import Sampler, has_enough, product_inflation
+from pca_accessor.stats.tests import log_determinant_moments
 
 
 @dataclass
 class _Group:
     rows: AnalysedRows
-    steps: Array | None
+    timing: Array | None
     #: Takes rows to scores whose mean squares are 1.
     whitener: Array
     n: float
 
     @cached_property
     def dependence(self) -> tuple[bool, Array]:
-        return dependence(sampler_of(self.rows, True, self.steps), self.whitener)
+        return dependence(sampler_of(self.rows, True, self.timing), self.whitener)
 
 
 @dataclass
@@ -95,14 +96,14 @@ class CommonEvidence(Measuring):
                 n = float(models.n_effective[code])
                 deviations = np.sqrt(fit.variances[code] * (n - fit.options.ddof) / n)
                 own = AnalysedRows.under(models[code], data.take_rows(rows), fit.options)
-                steps = None if self.steps is None else self.steps[rows]
-                groups.append(_Group(own, steps, (fit.bases[code] / deviations).T, n))
+                timing = None if self.timing is None else self.timing[:, rows]
+                groups.append(_Group(own, timing, (fit.bases[code] / deviations).T, n))
         return groups
 
     def _samplers(self, serial: bool) -> Iterator[tuple[_Group, Sampler, Array]]:
         for group in self._groups:
             persistence = group.dependence[1] if serial else np.zeros(len(group.whitener))
-            yield group, sampler_of(group.rows, serial, group.steps), persistence
+            yield group, sampler_of(group.rows, serial, group.timing), persistence
 
     def _factors(self, serial: bool) -> Array:
         m = self.fit.batch.models.n_effective - 1
@@ -132,8 +133,13 @@ class CommonEvidence(Measuring):
             factors += share * inflation * pooled.variance * (n - 1) * reciprocal(np.array(normal))
             covariance += share * n * spread.covariance[q:, q:]
             effective += share * least[2] / n
-        box = 1 + (2 * q * q + 3 * q - 1) / (6 * (q + 1) * others) * ((1 / m).sum() - 1 / m.sum())
-        factors = np.where(factors > 0, box * factors, 1.0)
+        # Even normal rows give more than the degrees of freedom, if the groups are small.
+        sizes = np.append(m, m.sum())
+        means = sizes * log_determinant_moments(sizes, np.full(len(sizes), q), equal=False)[0]
+        off = (means[:-1].sum() - means[-1]) / max(others * q * (q - 1) / 2, 1)
+        diagonal = 1 + ((1 / m).sum() - 1 / m.sum()) / (3 * others)
+        factors *= [diagonal, diagonal, off]
+        factors = np.where(factors > 0, factors, 1.0)
         # One heavy-tailed variable gives a few directions all the variance.
         dimensions = np.array([1, q - 1, len(left)])
         scale = np.sqrt(dimensions * reciprocal(pooling @ covariance.diagonal()))[part]

@@ -47,11 +47,16 @@ class Measuring(ABC):
     shape: tuple[int, int]
 
     @cached_property
-    def steps(self) -> Array | None:
-        """Each row's step in time, if rows are labelled by it."""
-        if (saved := self.measured.get("steps")) is None:
+    def timing(self) -> Array | None:
+        """Each row's step in time and, in a panel, its series. None unless rows have times."""
+        if (saved := self.measured.get("timing")) is None:
             return self.time_steps()
         return saved if len(saved) else None
+
+    @property
+    def steps(self) -> Array | None:
+        """Each row's step in time, if rows are labelled by it."""
+        return None if self.timing is None else self.timing[0]
 
     @property
     @abstractmethod
@@ -88,11 +93,13 @@ class Measuring(ABC):
         return self.measured[name][..., : count or None]
 
 
-def sampler_of(rows: AnalysedRows, serial: bool, steps: Array | None) -> Sampler:
-    """Return a sampler of the rows. Serial ones without `steps` are in their given order."""
-    if serial and steps is None:
-        steps = np.arange(len(rows.weights))
-    return Sampler(rows.matrix, rows.weights, rows.counts, steps if serial else None)
+def sampler_of(rows: AnalysedRows, serial: bool, timing: Array | None) -> Sampler:
+    """Return a sampler of the rows. Serial ones without a `timing` are in their given order."""
+    if serial and timing is None:
+        timing = np.arange(len(rows.weights))[None]
+    return Sampler(
+        rows.matrix, rows.weights, rows.counts, *(timing if serial and timing is not None else ())
+    )
 
 
 def require_rows(source: Source) -> None:
@@ -140,7 +147,7 @@ class Evidence(Measuring):
         """Measure what a saved result needs in order to answer without its rows."""
         fit, spectra = self.fit, self.fit.spectra
         if fit.scores_hold_rows:
-            self.measured["steps"] = np.empty(0) if self.steps is None else self.steps
+            self.measured["timing"] = np.empty(0) if self.timing is None else self.timing
             return
         (p, count), n = fit.model.vectors.shape, float(fit.model.n_obs)
         default = self.assumption(None).serial
@@ -295,7 +302,7 @@ class Evidence(Measuring):
         return float(self._spectra.model.n_effective)
 
     def _sampler(self, serial: bool) -> Sampler:
-        return sampler_of(self._rows, serial, self.steps if serial else None)
+        return sampler_of(self._rows, serial, self.timing if serial else None)
 
     @cached_property
     def _dependence(self) -> tuple[bool, Array]:

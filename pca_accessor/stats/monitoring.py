@@ -26,8 +26,7 @@ from pca_accessor.scatter.moments import ROUNDING
 from pca_accessor.solvers.kernel import gram_of, kernel_scores
 from pca_accessor.stats.factors import mean_floor
 from pca_accessor.stats.limits import shared_alpha, skewness, spe_limit, squared_distance_limit
-from pca_accessor.stats.serial import dependence
-from pca_accessor.stats.spread import Sampler
+from pca_accessor.stats.serial import scores_dependence
 
 #: The fitted rows, or new ones. For those the folds take turns, go by value, or go by time.
 type Kind = Literal["fitted", "new", "independent", "serial"]
@@ -129,9 +128,8 @@ class Limits:
     def _inflation(self, data: Matrix, rows: AnalysedRows, steps: Array) -> float:
         """Return how many serial rows tell as much as one independent row."""
         model = self.fit.model.keep(min(self.fit.model.count, 10))
-        scores = InMemory([np.nan_to_num(np.asarray(project(model, data)))])
-        sampler = Sampler(scores, rows.weights, rows.counts, steps)
-        dependent, persistence = dependence(sampler, np.diag(reciprocal(model.score_deviations)))
+        scores = np.asarray(project(model, data)) * reciprocal(model.score_deviations)
+        dependent, persistence = scores_dependence(scores, rows.weights, rows.counts, steps)
         return max(mean_floor(persistence), 1.0) if dependent else 1.0
 
 

@@ -83,7 +83,13 @@ def _slow_waves(rows: AnalysedRows, moved: Influences, steps: Array) -> Array:
     entries = shares / np.sqrt(np.bincount(places, shares))[places]
     summing = sparse.csc_array((entries, (places, used)), (places.max() + 1, len(steps)))
     sums = rows.matrix.fold(0, partial(_summed, summing, moved), iadd)
-    return np.asarray(fft.dct(sums * moved.unit, axis=0, norm="ortho")[1:])
+    return _waves(sums * moved.unit)
+
+
+def _waves(rows: Array) -> Array:
+    """Transform each quarter on its own. In one piece, a shared trend would survive any flip."""
+    parts = np.array_split(rows, min(4, len(rows)))
+    return np.concatenate([fft.dct(part, axis=0, norm="ortho") for part in parts])
 
 
 def _summed(summing: sparse.csc_array, moved: Influences, block: Block) -> Array:
@@ -125,7 +131,7 @@ def wide_limits(rows: AnalysedRows, steps: Array | None) -> Array:
     scale = root / np.sqrt(root**2 @ rows.sizes[order])
     transforms: list[Callable[[Array], Array]] = [np.asarray]
     if steps is not None:
-        transforms.append(partial(fft.dct, axis=0, norm="ortho"))
+        transforms.append(_waves)
     repeats = int(np.clip(2e10 // (p * n * (n + 200)), 12, 200)) // len(transforms)
     limits = []
     for transform in transforms:

@@ -11,6 +11,7 @@ lazy from scipy import special
 from pca_accessor.arguments import check_choice
 from pca_accessor.arrays import Array, Rows, reciprocal
 from pca_accessor.errors import warn
+from pca_accessor.matrix.blocks import InMemory
 from pca_accessor.stats.spread import Sampler
 
 type Method = Literal["sandwich", "normal"]
@@ -73,14 +74,32 @@ def dependence(sampler: Sampler, whitener: Array) -> tuple[bool, Array]:
     lags = max(min(10, b // 10), 1)
     between = products[:, 1 : lags + 1] * reciprocal(products[:, :1]) + 1 / b
     levels, sizes = [between[:k, 0] * np.sqrt(b)], [between[k].sum() * np.sqrt(b / lags)]
-    if pairs := lengths @ (lengths - 1) / lengths.sum() ** 2:
-        # Rows that share a stretch or a time show their dependence in the size of its sum.
-        ratio = products[:, 0] * reciprocal(spread.variance)
-        within = (np.log(np.where(ratio > 0, ratio, 1.0)) + 1 / b) / np.sqrt(2 * pairs)
-        levels, sizes = [*levels, within[:k]], [*sizes, within[k]]
+    # Rows that share a stretch, a time or a series show their dependence in the size of its sum.
+    for squares, rows in (
+        (products[:, 0] * b / max(b - 1, 1), lengths),
+        (spread.clustered, spread.members),
+    ):
+        if rows is not None and (pairs := rows @ (rows - 1) / rows.sum() ** 2):
+            ratio = squares * reciprocal(spread.variance)
+            within = (
+                (np.cbrt(np.where(ratio > 0, ratio, 1.0)) - 1 + pairs * 2 / 9)
+                * 3
+                / np.sqrt(2 * pairs)
+            )
+            levels, sizes = [*levels, within[:k]], [*sizes, within[k]]
     any_one = np.abs(levels).max() > -special.ndtri(0.005 / k)
     together = max(*(np.sum(levels, axis=1) / np.sqrt(k)), *sizes) > _CRITICAL
     return bool(any_one or together), spread.persistence[:k]
+
+
+def scores_dependence(
+    scores: Array, weights: Array, counts: Array, steps: Array
+) -> tuple[bool, Array]:
+    """Return the `dependence` of the first few standardized scores (n, k) alone."""
+    leading = np.nan_to_num(scores[:, :10])
+    return dependence(
+        Sampler(InMemory([leading]), weights, counts, steps), np.eye(leading.shape[1])
+    )
 
 
 def _scores_and_size(whitener: Array, values: Array, rows: Rows) -> Array:

@@ -37,18 +37,25 @@ class Spread:
     #: For serial rows: the lagged products (m, h) of the stretches' sums, and their rows (b).
     lagged: Array | None = None
     lengths: Array | None = None
+    #: For a panel: the variances that its series' sums give, and the rows in each series.
+    clustered: Array | None = None
+    members: Array | None = None
 
-    def __getitem__(self, part: slice) -> Spread:
-        lagged = None if self.lagged is None else self.lagged[part]
-        return Spread(
-            self.variance[part], self.kurtosis[part], self.n_rows, None, lagged, self.lengths
-        )
+    def __getitem__(self, part: slice) -> Self:
+        return self._mapped(lambda each: each[part], self.kurtosis[part])
 
     def pooled(self, weights: Array) -> Self:
         """Add up the influences' variances with `weights` (g, m), for tests of several at once."""
-        lagged = None if self.lagged is None else weights @ self.lagged
-        kurtosis = np.full(len(weights), 3.0)
-        return replace(self, variance=weights @ self.variance, kurtosis=kurtosis, lagged=lagged)
+        return self._mapped(weights.__matmul__, np.full(len(weights), 3.0))
+
+    def _mapped(self, change: Callable[[Array], Array], kurtosis: Array) -> Self:
+        lagged, clustered = (
+            None if x is None else change(x) for x in (self.lagged, self.clustered)
+        )
+        variance = change(self.variance)
+        return replace(
+            self, variance=variance, kurtosis=kurtosis, lagged=lagged, clustered=clustered
+        )
 
     @property
     def persistence(self) -> Array:
@@ -73,7 +80,13 @@ class Spread:
         summed = (1 + 2 * pairs.sum(axis=1)) * (b - 1) / np.maximum(b - width, 1)
         within = self.lagged[:, 0] * reciprocal(self.variance) * b / max(b - 1, 1)
         least = np.maximum(within * floor, 1.0)
-        return np.maximum(within * summed, least), least, width / b
+        inflation, share = np.maximum(within * summed, least), width / b
+        if self.clustered is not None and self.members is not None:
+            # Each series may keep its own level, which the sums over all of them hide.
+            by_series = self.clustered * reciprocal(self.variance)
+            share = np.where(by_series > inflation, 1 / len(self.members), share)
+            inflation = np.maximum(inflation, by_series)
+        return inflation, least, share
 
     def errors(self, floor: Array | float, n_effective: Array | float) -> tuple[Array, Array]:
         """Return each mean's standard error, or NaN, and its degrees of freedom."""
@@ -109,6 +122,8 @@ class Sampler:
     counts: Array
     #: Each row's step in time, if neighbours may depend on each other.
     steps: Array | None = None
+    #: In a panel, each row's series.
+    series: Array | None = None
 
     def spread(
         self, influence: Influence, count: int, cross: bool = False, centre: bool = False
@@ -121,8 +136,8 @@ class Sampler:
         shares = np.maximum(self.counts, 1.0)
         np.divide(self.weights, shares, out=shares)
         shares /= self.weights.sum()
+        most = int(np.clip(2**19 // count, _FEWEST_STRETCHES, MOST_STRETCHES))
         if self.steps is not None:
-            most = int(np.clip(2**19 // count, _FEWEST_STRETCHES, MOST_STRETCHES))
             places = stretches(self.steps, most, self.counts > 0)
             lengths = np.bincount(places, self.counts)
         tally = _Tally(influence, count, cross, shares, self.counts, places)
@@ -138,6 +153,15 @@ class Sampler:
             sums -= np.outer(np.bincount(places, shares * self.counts), mean)
             spread.lengths = lengths
             spread.lagged = lagged_products(sums.T, max(2 * (len(lengths) // 8), 1))
+        if self.series is not None:
+            places = stretches(self.series, most, self.counts > 0)
+            with np.errstate(all="ignore"):
+                sums = self.matrix.fold(
+                    0, replace(tally, cross=False, places=places).block, _added
+                )[3]
+            sums -= np.outer(np.bincount(places, shares * self.counts), mean)
+            spread.members = np.bincount(places, self.counts)
+            spread.clustered = np.square(sums).sum(axis=0) * len(sums) / max(len(sums) - 1, 1)
         if centre:
             spread.variance -= np.minimum(mean**2 * (shares**2 @ self.counts), squares)
         return spread

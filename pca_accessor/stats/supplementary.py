@@ -1,6 +1,6 @@
 """Correlating and regressing p variables that took no part in a fit with its k scores."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
@@ -87,12 +87,12 @@ class Joint:
         return _two_sided(r * np.sqrt(dof / (1 - r * r)), dof)
 
     @np.errstate(all="ignore")
-    def pvalues(self, counts: Array, n: Array, steps: Array | None) -> Array:
+    def pvalues(self, counts: Array, n: Array, timing: Iterable[Array]) -> Array:
         """Return p-values (p, k) from the spread of each row's influence on the slopes."""
         k, p = self.xy.shape
-        sampler = Sampler(self.matrix, self.weights, counts, steps)
+        sampler = Sampler(self.matrix, self.weights, counts, *timing)
         persistence = np.zeros(p + k)
-        if steps is not None:
+        if sampler.steps is not None:
             persistence = sampler.spread(self._series, p + k).persistence
         found = np.empty((k, p))
         for span in slices(k, 1024 // p):

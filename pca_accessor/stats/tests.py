@@ -74,7 +74,13 @@ def chi_square_pvalue(statistic: ArrayLike, df: ArrayLike) -> Array:
 
 
 def log_determinant_pvalue(criterion: Array, m: Array, q: Array, equal: bool) -> Array:
-    """Refer -log det of q variables to the scaled chi-square with its exact moments.
+    """Refer -log det of q variables to the scaled chi-square with its exact moments."""
+    mean, variance = log_determinant_moments(m, q, equal)
+    return chi_square_pvalue(2 * mean / variance * criterion, 2 * mean**2 / variance)
+
+
+def log_determinant_moments(m: Array, q: Array, equal: bool) -> tuple[Array, Array]:
+    """Return the mean and variance of -log det, for q uncorrelated normal variables.
 
     The matrix has m degrees of freedom, and is divided by its diagonal, or by the mean of that
     if the variances are `equal`.
@@ -89,8 +95,7 @@ def log_determinant_pvalue(criterion: Array, m: Array, q: Array, equal: bool) ->
     # With very many rows these differences lose their digits, and the limit holds.
     df = (q * (q - 1) / 2 + equal * (q - 1)) * 1.0
     far = m > 1000 * q * q
-    mean, variance = np.where(far, df / m, mean), np.where(far, 2 * df / m**2, variance)
-    return chi_square_pvalue(2 * mean / variance * criterion, 2 * mean**2 / variance)
+    return np.where(far, df / m, mean), np.where(far, 2 * df / m**2, variance)
 
 
 def inequality(values: Array) -> Array:

@@ -129,3 +129,22 @@ def test_a_group_may_come_in_several_runs(rng):
         each.groupby("g").pca.hierarchy(robust=True) for each in (frame, frame.sort_values("g"))
     )
     close(found, want, rtol=1e-6)
+
+
+@pytest.mark.parametrize("p", [5, 150])
+def test_a_huge_fill_value_does_not_blind_the_search(rng, p):
+    data = table(rng, 200, p, noise=0.5)
+    data.iloc[0, 0] = 1e20
+    result = data.pca.fit(2, robust=True)
+    assert not result.inliers[0]
+    close(result.eigenvalues, by_svd(data[result.inliers], 2).values)
+
+
+def test_glitches_in_tied_columns_are_left_out(rng):
+    rain = rng.exponential(size=300) * (rng.random(300) < 0.4)
+    data = table(rng, 300, 4, noise=0.5).assign(rain=rain, level=5.0, flag=np.arange(300) == 9)
+    data.loc[0, "rain"] = data.loc[1, "level"] = 9999
+    inliers = data.pca.fit(2, robust=True).inliers
+    assert inliers[[0, 1, 9]].tolist() == [False, False, True]
+    assert inliers.mean() > 0.98
+    assert data.pca.fit(2).diagnose(data.assign(level=6.0)).outliers().is_outlier.all()

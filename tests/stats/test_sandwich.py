@@ -200,3 +200,47 @@ def test_categories_get_their_correlation_ratio():
     want = scores.groupby(penguins.species).transform("mean").std() / scores.std()
     close(result.correlate(penguins).loc["species"], want)
     close(result.correlate(penguins.species.astype("category")).iloc[0], want)
+
+
+def test_a_panels_series_may_keep_their_own_levels(rng):
+    index = pd.MultiIndex.from_product([pd.date_range("2000", periods=20), range(60)])
+    found = []
+    for _ in range(60):
+        values = 0.8 * rng.normal(size=(60, 5)) + 0.6 * rng.normal(size=(20, 60, 5))
+        inference = (
+            pd.DataFrame(values.reshape(-1, 5) * [3, 1, 1, 1, 1], index).pca.fit(1).inference
+        )
+        low, high = inference.eigenvalue_intervals().iloc[0, 1:]
+        found.append([low < 9 < high, inference.bartlett().pvalue[1] > 0.05])
+    assert (np.mean(found, axis=0) >= 0.85).all()
+
+
+def test_times_may_be_text_or_a_bare_dimension(rng):
+    dated = draw("AR0.9", HALVING, 300, rng)
+    want = dated.pca.fit(1).inference.north()
+    for form, order in (("%Y-%m-%d", rng.permutation(300)), ("%d/%m/%y", np.arange(300))):
+        texts = dated.set_axis(dated.index.strftime(form).rename("Date")).iloc[order]
+        close(texts.pca.fit(1).inference.north(), want)
+    bare = xr.DataArray(dated.to_numpy()[:, None], dims=("time", "member", "x"))
+    close(bare.pca.fit(1, dim=["time", "member"]).inference.north(), want)
+    plain = dated.reset_index(drop=True)
+    assert "serial=True" in repr(plain.pca.fit(1).regress(plain))
+
+
+def test_many_small_groups_hold_the_level(rng):
+    groups = (draw("normal", HALVING, 600, rng).groupby(np.arange(600) // 15) for _ in range(30))
+    assert np.mean([each.pca.fit_common().test().pvalue < 0.05 for each in groups]) <= 0.15
+
+
+def test_parallel_analysis_finds_a_shared_trend(rng):
+    data = draw("AR0.5", np.ones(20), 480, rng) / 2 + np.outer(
+        np.linspace(-2, 2, 480), rng.normal(size=20)
+    )
+    assert data.pca.fit(1).inference.suggest_components()["parallel_analysis"] == 1
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+def test_saving_after_keep_loses_nothing(rng, standardize, tmp_path):
+    result = draw("t5", HALVING, 100, rng).pca.fit(standardize=standardize).keep(2)
+    result.save(tmp_path / "fit")
+    close(answers(pca_accessor.load(tmp_path / "fit")), answers(result))

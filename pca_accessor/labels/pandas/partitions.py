@@ -19,7 +19,7 @@ from pca_accessor.labels.expressions import names_in
 from pca_accessor.labels.layout import ROWS, Axis, Labelled, Table
 from pca_accessor.labels.matching import locate_label, require_labels
 from pca_accessor.labels.pandas.frame import FrameLayout, no_variables, read_matching
-from pca_accessor.labels.times import is_time
+from pca_accessor.labels.times import is_time, names_time
 from pca_accessor.labels.weights import check_row_weights, weight_unit
 from pca_accessor.matrix.chunked import Chunked
 
@@ -71,7 +71,7 @@ class DaskFrameLayout(FrameLayout):
         """Compute the times, if the index or a column holds any."""
         empty = dd.utils.make_meta(self.context)
         columns = [key for key, why in self.left_out.items() if why == "time"]
-        if not (columns or is_time(empty.index)):
+        if not (columns or is_time(empty.index) or names_time(empty.index.name)):
             return None
         labels = pd.concat(dask.compute(*(part[columns] for part in self.partitions)))
         return FrameLayout(labels.index, self.columns, self.left_out, labels).time_steps()

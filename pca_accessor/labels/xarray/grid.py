@@ -24,7 +24,7 @@ from pca_accessor.labels.matching import (
     require_overlap,
 )
 from pca_accessor.labels.pandas.frame import no_variables
-from pca_accessor.labels.times import is_time
+from pca_accessor.labels.times import is_time, names_time
 from pca_accessor.labels.xarray.cells import nearest_cell, nearest_step
 from pca_accessor.labels.xarray.conventions import decoded, in_units, supporting_roles
 from pca_accessor.labels.xarray.coordinates import (
@@ -129,7 +129,11 @@ class GridLayout(Layout):
     def times(self) -> pd.Index:
         """Return each row's date, or else its step along the last sample dimension."""
         dim = time_dimension(self.coords)
-        dim = dim if dim in self.samples else [*self.samples][-1]
+        dim = (
+            dim
+            if dim in self.samples
+            else next(filter(names_time, self.samples), [*self.samples][-1])
+        )
         along = [
             each.to_index().rename(name)
             for name, each in self.coords.variables.items()
