@@ -149,7 +149,7 @@ class Request:
             matrices, full, fit = compare_groups(matrix, groups.codes, count, options)
             evidence = CommonEvidence({}, table.layout.time_steps, matrix.shape, fit, groups.codes)
             assumed = evidence.assumed(method, serial)
-            factors = assumed and evidence.factors(assumed.serial)
+            factors = evidence.factors(assumed.serial) if assumed else None
             said = evidence.said(assumed, factors[0] if factors else 0.0)
             return assuming(hierarchy_table(matrices, full, factors), said)
 
@@ -160,7 +160,7 @@ class Request:
             table, unit = read_matrices(table, groups, self.n_obs, options.ddof)
             options = replace(options, standardize=options.standardize or unit)
         else:
-            checks.check_table(table, groups and groups.codes)
+            checks.check_table(table, groups.codes if groups else None)
         return table, labelled_options(options, table.layout, self.variable_weights)
 
     @contextmanager

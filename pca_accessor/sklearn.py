@@ -137,7 +137,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
             X = validate_data(
                 self, X, reset=fitting, **checks or {"dtype": None, "ensure_all_finite": False}
             )
-            make = pd.DataFrame.sparse.from_spmatrix if sparse.issparse(X) else pd.DataFrame
+            frames: Any = pd.DataFrame
+            make = frames.sparse.from_spmatrix if sparse.issparse(X) else frames
             frame = make(X).add_prefix("x")
         if fitting:
             self._columns = frame.columns

@@ -206,10 +206,13 @@ def _in_all_directions(scaled: Matrix, sample: Array, searched: Array, step: Arr
         rank = np.vdot(whitener, covariance @ whitener)
         return mean, whitener / np.sqrt(_prediction_limit(len(own), np.ceil(rank - 1e-3)))
 
+    # Taking rows back right up to the limit would let a nearby cluster in, one row at a time.
+    caution = special.chdtri(len(floor), 0.005) / special.chdtri(len(floor), 1 - _LEVEL)
+
     def judge(inside: Array) -> tuple[Array, Array]:
         mean, whitener = ellipsoid(inside)
         distances = np.square((values - mean) @ whitener).sum(axis=1)
-        return distances, distances < 1
+        return distances, distances < caution
 
     signs = values * reciprocal(np.linalg.norm(values, axis=1))[:, None]
     start = np.square(_deviations(values @ np.linalg.eigh(signs.T @ signs)[1])).sum(axis=1)

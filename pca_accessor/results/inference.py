@@ -164,7 +164,7 @@ class Inference[Data: Input](Namespace, Of[Data]):
             bounds = self._normal.eigenvalue_bounds(confidence_level)
             return self._intervals(values, bounds, self._evidence.said(None))
         found = self._evidence.eigenvalues(assumed.serial, len(values))[0]
-        low, high = np.where(values == 0, 0.0, np.exp(sampling.t_bounds(*found, confidence_level)))
+        low, high = np.where(values == 0, 0.0, np.exp(sampling.t_bounds(found, confidence_level)))
         return self._intervals(
             values, (low, high), self._evidence.said(assumed, found[1][values > 0])
         )
@@ -198,7 +198,7 @@ class Inference[Data: Input](Namespace, Of[Data]):
             return self._intervals(shares, bounds, self._evidence.said(None))
         found = self._evidence.eigenvalues(assumed.serial, len(shares))[1]
         whole = np.isposinf(found[0])
-        logits = sampling.t_bounds(*found, confidence_level)
+        logits = sampling.t_bounds(found, confidence_level)
         low, high = np.where(whole, shares, special.expit(logits))
         return self._intervals(shares, (low, high), self._evidence.said(assumed, found[1][~whole]))
 

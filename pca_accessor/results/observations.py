@@ -178,7 +178,7 @@ class Observations[Data: Input](Namespace, Of[Data]):
     def _measure_for_saving(self) -> None:
         """Work out what the limits for new rows rest on, where that is quick."""
         model = self._fit.model
-        if len(model.mean) <= min(model.n_obs, 1000) or len(model.mean) * model.n_obs <= 10**7:
+        if len(model.mean) <= min(int(model.n_obs), 1000) or len(model.mean) * model.n_obs <= 10**7:
             with self._computing():
                 inlying = self._fit.inlying()
                 for serial in (None, False, True):

@@ -112,7 +112,7 @@ class OneTable[Data: Input](Result[Data]):
         shown = np.where(sizes >= cutoff, loadings, np.nan)
         table = pd.DataFrame(shown, self._layout.variable_index, self._names.view())
         table.insert(model.count, "communality", model.communalities, allow_duplicates=True)
-        return table.iloc[order[model.active[order]]]
+        return table.take(order[model.active[order]])
 
     @property
     def _scaled_loadings(self) -> Array:

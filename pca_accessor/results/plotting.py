@@ -459,7 +459,7 @@ class PCAPlots(ComponentPlots):
             scree.bounds = found[["low", "high"]].to_numpy().T
         if fit.options.is_plain_correlation:
             scree.references["Kaiser's line"] = float(model.total) / min(
-                np.count_nonzero(model.variances), most
+                int(np.count_nonzero(model.variances)), most
             )
         if parallel:
             assumed = inference._evidence.assumed("sandwich", None)

@@ -89,7 +89,7 @@ class _ByGroupPlots(Plots, ABC):
     def _note_groups(self, ax: Axes, shown: Array) -> None:
         if len(shown) < len(self._fitted):
             plotting.canvas.footnote(ax, f"largest {len(shown)} of {len(self._fitted):,} groups")
-        if lost := np.count_nonzero(self._groups.sizes) - len(self._fitted):
+        if lost := int(np.count_nonzero(self._groups.sizes)) - len(self._fitted):
             plotting.canvas.footnote(ax, f"{counted(lost, 'group')} could not be fitted")
 
     def __call__(self) -> Figure:

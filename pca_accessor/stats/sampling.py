@@ -20,8 +20,9 @@ def normal_quantile(confidence_level: float) -> float:
     return float(-special.ndtri((1 - confidence_level) / 2))
 
 
-def t_bounds(centre: Array, error: Array, dof: Array, confidence_level: float) -> Array:
-    """Return the two ends of Student's intervals."""
+def t_bounds(found: Array, confidence_level: float) -> Array:
+    """Return Student's intervals, from their centres, errors and degrees of freedom."""
+    centre, error, dof = found
     half = special.stdtrit(dof, (1 + confidence_level) / 2) * error
     return np.array([centre - half, centre + half])
 

@@ -75,7 +75,8 @@ class Spread:
             return ones, ones, ones / self.n_rows
         b = len(self.lengths)
         later = self.lagged[:, 1 : 1 + 2 * (b // 8)] * reciprocal(self.lagged[:, :1])
-        pairs = np.maximum(np.minimum.accumulate(later[:, ::2] + later[:, 1::2], axis=1), 0)
+        pairs: Array = later[:, ::2] + later[:, 1::2]
+        pairs = np.minimum.accumulate(pairs, axis=1).clip(0)
         width = 1 + 4 * (pairs > 0).sum(axis=1)
         summed = (1 + 2 * pairs.sum(axis=1)) * (b - 1) / np.maximum(b - width, 1)
         within = self.lagged[:, 0] * reciprocal(self.variance) * b / max(b - 1, 1)
