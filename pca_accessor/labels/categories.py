@@ -100,7 +100,9 @@ def with_codes(data: Any) -> tuple[Any, list[Hashable]]:
         codes = _codes(data.data, data.name) if data.ndim == 1 else None
         return (data, []) if codes is None else (data.copy(data=codes), [data.name])
     if isinstance(data, xr.Dataset):
-        coded = {name: with_codes(each) for name, each in data.items() if each.ndim == 1}
+        coded = {
+            name: with_codes(data[name]) for name, kind in data.dtypes.items() if kind.kind in "OSU"
+        }
         changed = {name: each for name, (each, names) in coded.items() if names}
         return data.assign(changed) if changed else data, list(changed)
     names = []

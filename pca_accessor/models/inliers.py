@@ -92,8 +92,9 @@ def inlying(model: Model, data: Matrix, options: Options, count: int) -> Array:
     with np.errstate(all="ignore"):
         if whole:
             inside = _in_all_directions(scaled, sample, spread > 0, step * reciprocal(spread))
-            if (tied := (spread == 0) & (scale > 0)).any():
-                inside &= ~_glitches(data, tied, median, rows.counts)
+            numeric = True if options.levels is None else options.levels < 0
+            if (tied := (spread == 0) & (scale > 0) & numeric).any():
+                inside &= ~_glitches(data, tied, median, sample, rows.counts)
         else:
             scaled = _filled(scaled, sample, count) if rows.has_gaps else scaled
             inside = _in_components(scaled, sample, count, rows.counts)
@@ -142,20 +143,21 @@ def _robust_scales(block: Block) -> Array:
     return np.stack([median, (high - low) * ~tied, np.where(step < np.inf, step, 0.0)])
 
 
-def _glitches(data: Matrix, tied: Array, usual: Array, counts: Array) -> Array:
+def _glitches(data: Matrix, tied: Array, usual: Array, sample: Array, counts: Array) -> Array:
     """Mark wild values in mostly tied columns. A rare flag, or a rainy day, is none."""
-    values = np.asarray(data.map_rows(lambda block: block.peek()[:, tied], int(tied.sum())))
-    wild = np.zeros(len(counts), dtype=bool)
-    for column, level in zip(values.T, usual[tied], strict=True):
-        (other,) = ((column != level) & (counts > 0)).nonzero()
-        sizes, count = np.abs(column[other] - level), counts[other].sum()
-        if count >= 10:
-            wild[other] |= sizes > 30 * np.quantile(
-                sizes, 0.75, weights=counts[other], method="inverted_cdf"
-            )
-        elif count <= 2 and level not in (0, 1):
-            wild[other] = True  # A set point that was misread once or twice.
-    return wild
+
+    def sizes(block: Block) -> Array:
+        return np.asarray(np.abs(block.peek()[:, tied] - usual[tied]))
+
+    seen = np.asarray(data.take_rows(sample).map_rows(sizes, int(tied.sum())))
+    limits = np.array(
+        [30 * np.quantile(x[x > 0], 0.75) if (x > 0).sum() >= 10 else np.inf for x in seen.T]
+    )
+    # A set point that was misread once or twice.
+    others = data.fold(0, lambda block: counts[block.rows] @ (sizes(block) > 0), iadd)
+    limits[(others <= 2) & ~np.isin(usual[tied], (0, 1))] = 0.0
+    wild = data.map_rows(lambda block: 1.0 * (sizes(block) > limits).any(axis=1, keepdims=True), 1)
+    return np.asarray(wild)[:, 0] > 0
 
 
 def _side_by_side(left: Array, right: Array) -> Array:

@@ -9,7 +9,7 @@ import pandas as pd
 lazy from scipy import special
 
 from pca_accessor.arguments import check_count, check_fraction
-from pca_accessor.arrays import Array
+from pca_accessor.arrays import Array, outer
 from pca_accessor.labels.layout import VARIABLES
 from pca_accessor.labels.matching import locate_label
 from pca_accessor.matrix.memory import require_memory
@@ -293,9 +293,8 @@ class Inference[Data: Input](Namespace, Of[Data]):
             signed = self._model.shown(self._determined(errors)) * conventional_signs(
                 self._model.vectors
             )
-            covariance = self._evidence.loading_correlations(j, k) * np.outer(
-                signed[:, j], signed[:, k]
-            )
+            covariance = outer(signed[:, j], signed[:, k])
+            covariance *= self._evidence.loading_correlations(j, k)
         else:
             covariance, said = self._normal.loading_covariance(j, k), self._evidence.said(None)
         index = self._layout.variable_index

@@ -97,12 +97,9 @@ def regress(scored: Scored, other: Any, method: str, serial: bool | None) -> Reg
             timing, suspect = scored.layout.time_steps(), False
             if serial is None:
                 serial = timing is not None and not scored.fit.options.frequencies
-                given = scores * scored.unit, weights, counts, rows.clip(0)
-                suspect = (
-                    timing is None
-                    and not scored.fit.options.frequencies
-                    and scores_dependence(*given)[0]
-                )
+                if timing is None and not scored.fit.options.frequencies:
+                    leading = scores[:, :3] * scored.unit[:3]
+                    suspect = scores_dependence(leading, weights, counts, rows.clip(0))[0]
             timing = rows.clip(0)[None] if timing is None else timing[:, rows]
             found = joint.pvalues(counts, n_effective, timing if serial else ())
             # A cell that cannot be tested is common in a field, and no cause for a warning.

@@ -88,7 +88,8 @@ def leading_eigenpairs(
 
 def _tolerances(values: Array, width: int) -> Array:
     steps = -np.diff(values, prepend=np.inf, append=values[-1])
-    gaps = np.maximum(np.minimum(steps[:-1], steps[1:]), _SMALLEST_GAP * values)
+    gaps: Array = np.minimum(steps[:-1], steps[1:])
+    gaps = gaps.clip(_SMALLEST_GAP * values)
     return np.asarray(_TOLERANCE * gaps[:width])
 
 

@@ -18,6 +18,7 @@ from pca_accessor.model import Model
 from pca_accessor.models.estimator import estimate_prepared
 from pca_accessor.models.rows import AnalysedRows
 from pca_accessor.options import Options
+from pca_accessor.solvers.kernel import gram_of, kernel_scores
 from pca_accessor.stats.influence import Influences
 
 
@@ -26,21 +27,29 @@ def cross_validated_count(rows: AnalysedRows, moved: Influences, steps: Array | 
     n, p = rows.matrix.shape
     folds = rows.folds(10 if n * p <= 10**6 else 4, steps)
     most = min(int(np.count_nonzero(moved.variances)) - 1, int(0.6 * rows.counts.sum()))
-    tried = min(20, most)
-    while (count := _best(rows, moved, folds, tried)) == tried < most:
+    tried, gram = min(20, most), None
+    if p > 4 * n and not rows.has_gaps:
+        tried, gram = min(100, most), gram_of(rows.matrix)
+    while (count := _best(rows, moved, folds, tried, gram)) == tried < most:
         tried = min(3 * tried, most)
     return count
 
 
-def _best(rows: AnalysedRows, moved: Influences, folds: Array, count: int) -> int:
-    missing = "pairwise" if rows.has_gaps else "listwise"
-    options = Options(count + 1, missing=missing, at_most=True)  # type: ignore[arg-type]
+def _best(
+    rows: AnalysedRows, moved: Influences, folds: Array, count: int, gram: Array | None
+) -> int:
+    options = Options(count + 1, missing="pairwise" if rows.has_gaps else "listwise", at_most=True)
     errors = []
     for fold in np.unique(folds[folds >= 0]).tolist():
+        (held,), weights = (folds == fold).nonzero(), rows.weights * (folds != fold)
+        if gram is not None and np.count_nonzero(weights) > 1:
+            p = int(np.count_nonzero(moved.variances))
+            errors.append(_wide_errors(gram, weights, rows.weights - weights, count, p))
+            continue
         with suppress(TooLittleDataError):
-            training = rows.matrix.with_weights(rows.weights * (folds != fold))
-            model = estimate_prepared(training, options).model.keep(count + 1)
-            (held,) = (folds == fold).nonzero()
+            model = estimate_prepared(rows.matrix.with_weights(weights), options).model.keep(
+                count + 1
+            )
             step = partial(_products, model, moved, rows.weights[held])
             errors.append(_errors(model, rows.matrix.take_rows(held).fold(0, step, iadd)))
     if len(errors) < 2:
@@ -72,4 +81,16 @@ def _errors(model: Model, sums: Array) -> Array:
         shrunk = vectors[:, :k] * (1 - noise * reciprocal(model.values[:k]))
         squares = diagonal + np.vecdot(shrunk @ inner[:k, :k] - 2 * products[:, :k], shrunk)
         errors[k] = np.maximum(squares, 0.0) @ (1 - np.vecdot(shrunk, vectors[:, :k])) ** -2
+    return errors
+
+
+def _wide_errors(gram: Array, training: Array, held: Array, count: int, p: int) -> Array:
+    """Return `_errors` from the Gram matrix, as though all variables had the same pull."""
+    scores, spe, values = kernel_scores(gram, training, count)
+    squares, total = held @ scores**2, training @ spe / training.sum() + values.sum()
+    errors = np.full(count + 1, np.nan)
+    for k in range(len(values) + 1):
+        left = max(total - values[:k].sum(), 1e-9 * total) / (p - k) / values[:k]
+        missed = held @ spe + squares[k:].sum() + squares[:k] @ left**2
+        errors[k] = missed / (1 - (1 - left).sum() / p) ** 2
     return errors

@@ -90,7 +90,7 @@ class Limits:
         steps = None if kind != "serial" else np.arange(n) if self.steps is None else self.steps
         folds = np.arange(n) % count if kind == "new" else rows.folds(count, steps)
         tried = min(
-            count, (1 if steps is None else 3) + _ENOUGH_HELD_OUT * count // int(model.n_obs)
+            count, (1 if steps is None else 2) + _ENOUGH_HELD_OUT * count // int(model.n_obs)
         )
         # Many variables make each fit dear, and the SPE of a few rows tell much.
         tried = (
@@ -127,8 +127,9 @@ class Limits:
 
     def _inflation(self, data: Matrix, rows: AnalysedRows, steps: Array) -> float:
         """Return how many serial rows tell as much as one independent row."""
-        model = self.fit.model.keep(min(self.fit.model.count, 10))
-        scores = np.asarray(project(model, data)) * reciprocal(model.score_deviations)
+        model = self.fit.model.keep(min(self.fit.model.count, 3))
+        unit = replace(model, vectors=model.vectors * reciprocal(model.score_deviations))
+        scores = np.asarray(project(unit, data))
         dependent, persistence = scores_dependence(scores, rows.weights, rows.counts, steps)
         return max(mean_floor(persistence), 1.0) if dependent else 1.0
 

@@ -132,12 +132,12 @@ def wide_limits(rows: AnalysedRows, steps: Array | None) -> Array:
     transforms: list[Callable[[Array], Array]] = [np.asarray]
     if steps is not None:
         transforms.append(_waves)
-    repeats = int(np.clip(2e10 // (p * n * (n + 200)), 12, 200)) // len(transforms)
+    repeats = int(np.clip(4e9 // (p * n * (n + 200)), 12, 200)) // len(transforms)
     limits = []
     for transform in transforms:
         simulated, direction = [], transform(mean)
         for span in with_progress(
-            parts := slices(repeats, max(2**19, n * p // 8) // n**2),
+            parts := slices(repeats, max(2**19, n * p // 16) // n**2),
             len(parts),
             "Parallel analysis",
         ):

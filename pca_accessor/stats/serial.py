@@ -96,7 +96,7 @@ def scores_dependence(
     scores: Array, weights: Array, counts: Array, steps: Array
 ) -> tuple[bool, Array]:
     """Return the `dependence` of the first few standardized scores (n, k) alone."""
-    leading = np.nan_to_num(scores[:, :10])
+    leading = scores[:, :10]
     return dependence(
         Sampler(InMemory([leading]), weights, counts, steps), np.eye(leading.shape[1])
     )

@@ -19,7 +19,7 @@ from pca_accessor.models.rows import stretches
 #: Takes some rows as (p, r), and their places, to a new array (m, r).
 type Influence = Callable[[Array, Rows], Array]
 
-MOST_STRETCHES, _FEWEST_STRETCHES = 1024, 32
+MOST_STRETCHES, _FEWEST_STRETCHES = 1024, 24
 #: So many influences stay in the processor's cache together.
 _PIECE = 2**16
 
@@ -151,7 +151,7 @@ class Sampler:
             spread.covariance = products * n / max(n - 1, 1)
         if lengths is not None and places is not None:
             # A mean that is not quite zero would pass for persistence.
-            sums -= np.outer(np.bincount(places, shares * self.counts), mean)
+            _centre(sums, np.bincount(places, shares * self.counts), mean)
             spread.lengths = lengths
             spread.lagged = lagged_products(sums.T, max(2 * (len(lengths) // 8), 1))
         if self.series is not None:
@@ -160,12 +160,17 @@ class Sampler:
                 sums = self.matrix.fold(
                     0, replace(tally, cross=False, places=places).block, _added
                 )[3]
-            sums -= np.outer(np.bincount(places, shares * self.counts), mean)
+            _centre(sums, np.bincount(places, shares * self.counts), mean)
             spread.members = np.bincount(places, self.counts)
             spread.clustered = np.square(sums).sum(axis=0) * len(sums) / max(len(sums) - 1, 1)
         if centre:
             spread.variance -= np.minimum(mean**2 * (shares**2 @ self.counts), squares)
         return spread
+
+
+def _centre(sums: Array, shares: Array, mean: Array) -> None:
+    for span in slices(len(sums), _PIECE // len(mean)):
+        sums[span] -= np.outer(shares[span], mean)
 
 
 def lagged_products(series: Array, lags: int) -> Array:
@@ -222,6 +227,5 @@ class _Tally:
 
 def _added(left: _Sums, right: _Sums) -> _Sums:
     shorter, longer = sorted((left[3], right[3]), key=len)
-    longer = longer.copy()
     longer[: len(shorter)] += shorter
     return left[0] + right[0], left[1] + right[1], left[2] + right[2], longer

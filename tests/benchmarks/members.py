@@ -5,6 +5,7 @@ import warnings
 from functools import partial
 
 import numpy as np
+from matplotlib import pyplot as plt
 
 from tests.benchmarks import workloads
 from tests.benchmarks.timing import (
@@ -132,6 +133,7 @@ def time_case(name, names, call, members):
 
         def use(member=member, results=results):
             value = eval(f"result.{member}", names | {"result": results.pop()})
+            plt.close("all")
             return np.asarray(value) if getattr(value, "chunks", None) else value
 
         seconds = min(elapsed(use), elapsed(use))
