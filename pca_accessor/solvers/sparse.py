@@ -84,15 +84,18 @@ def _lanczos(
         deflated: Any = partial(multiply, found)
         operator = LinearOperator((p, p), deflated, dtype=float)
         start = np.random.default_rng(wanted + found.size).random(p) - 0.5
-        basis = min(p, 2 * wanted + 20)
+        basis = min(p, 2 * wanted + 12)
         values, vectors = eigsh(operator, wanted, which="LA", v0=start, ncv=basis, tol=tolerance)
         return values[::-1], vectors[:, ::-1]
 
     try:
-        values, vectors = leading(count, np.empty((p, 0)), 1e-10)
-        # Exact ties come from columns that mirror each other, and so have equal variances.
-        variances = np.sort(data.moments.variance[data.variances > 0])
-        mirrored = (np.diff(variances) <= 1e-13 * variances[1:]).any()
+        values, vectors = leading(count, np.empty((p, 0)), 1e-9)
+        # Exactly tied components lie wholly on columns that mirror each other.
+        marks = multiply(np.empty((p, 0)), np.ones(p)) + np.pi * data.variances / total
+        order = np.argsort(marks)
+        close = np.diff(marks[order]) <= 1e-12 * np.abs(marks).max()
+        alike = order[np.append(close, False) | np.append(False, close)]
+        mirrored = (np.square(vectors[alike]).sum(axis=0) > 0.99).any()
         if mirrored and leading(1, vectors, 1e-3)[0][0] > values[-1] * (1 + 1e-9):
             return None
     except ArpackError:
