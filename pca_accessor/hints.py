@@ -17,6 +17,7 @@ _KEYWORDS = {
     "missing=": "na_action na_rm dropna use",
     "n_obs=": "nobs covmat",
     "dim=": "sample_dims sample_dim",
+    "fit(), since common components need centred numbers of full rank": "categorical center embed",
     "nothing: the solver is chosen for you, and is exact": "svd_solver solver random_state",
 }
 PLOT_KEYWORDS = {

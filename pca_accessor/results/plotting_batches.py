@@ -14,7 +14,7 @@ from pca_accessor.labels.matching import is_dated, locate_label
 from pca_accessor.models.windows.fit import RollingFit
 from pca_accessor.results.base import Components, Result
 from pca_accessor.results.by_group import ByGroup
-from pca_accessor.results.plotting import Axes, Figure, MapOptions, Plots
+from pca_accessor.results.plotting_base import Axes, Figure, MapOptions, Plots
 from pca_accessor.results.plotting_variables import Kind, VariableView
 lazy from pca_accessor import plotting
 

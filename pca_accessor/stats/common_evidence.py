@@ -15,8 +15,8 @@ from pca_accessor.models.cpc.fit import CommonFit
 from pca_accessor.models.rows import AnalysedRows
 from pca_accessor.options import Options
 from pca_accessor.scatter.row_sets import rows_by_code
-from pca_accessor.stats.evidence import Measuring, require_rows, sampler_of
 from pca_accessor.stats.factors import mean_floor, some_pairs
+from pca_accessor.stats.measuring import Measuring, require_rows, sampler_of
 from pca_accessor.stats.sampling import common_vector_root
 from pca_accessor.stats.serial import dependence
 from pca_accessor.stats.spread import Sampler, has_enough, product_inflation

@@ -181,6 +181,10 @@ def test_sparse_gaps_and_tied_eigenvalues(rng):
         np.repeat(np.arange(300), [9] * 6 + [2] * 294), sparse=True, dtype=float
     )
     close(dummies.pca.fit(5).eigenvalues, by_svd(dummies.sparse.to_dense(), 5).values)
+    part = sparse.random_array((300, 100), density=0.1, rng=rng) * 0.8 ** np.arange(100)
+    copies = sparse.block_diag([part] * 6)
+    found = pd.DataFrame.sparse.from_spmatrix(copies).pca.fit(6)
+    close(found.eigenvalues, by_svd(copies.toarray(), 6).values)
     gappy = punched(rng, table(rng, 200, 5), 0.02)
     for fill in (0.0, np.nan):
         close(gappy.astype(pd.SparseDtype(float, fill)).pca.fit(2).scores, by_svd(gappy, 2).scores)
@@ -299,6 +303,7 @@ def test_wrong_guesses_get_our_name(rng):
         (lambda: result.rotate().loadings, "scaled_loadings"),
         (lambda: result.rotate().scores, "standardized_scores"),
         (lambda: result.components_, r"loadings\.T"),
+        (lambda: data.groupby(data.index % 2).pca.fit_common(categorical=True), "full rank"),
         (lambda: data.pca(), r"\.pca\.fit\(\)"),
         (lambda: cube.weighted(cube.lat).pca, "variable_weights="),
         (lambda: xr.DataTree().pca, "to_dataset"),

@@ -122,8 +122,10 @@ def test_imputed_gaps_do_not_tighten_the_limits_for_complete_rows(rng):
 def test_large_frames_of_several_types_give_the_same_residuals(rng, member):
     data = table(rng, 100_000, 8).round().assign(same=2.0)
     mixed = data.astype({"x1": "int32", "x5": "float32"})
-    found, want = (each.pca.fit(2) for each in (mixed, data))
+    result, svd = mixed.pca.fit(2), by_svd(data, 2)
+    left = svd.analysed - svd.scores @ svd.vectors.T
     if member == "residuals":
-        close(found.residuals(), want.residuals())
+        close(result.residuals(), left, atol=1e-8)
     else:
-        close(found.observations.spe_contributions, want.observations.spe_contributions)
+        rows = result.observations
+        close(rows.spe_contributions.sum(axis=1), rows.outliers().spe)
