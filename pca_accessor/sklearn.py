@@ -37,10 +37,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
     Attributes
     ----------
     components_ : ndarray
-        Components by variables, with zeros for a variable that sat out.
-    explained_variance_, explained_variance_ratio_, singular_values_, mean_ : ndarray
-    n_components_, n_samples_, n_features_in_ : int
-    noise_variance_ : float
+        Components by variables, with zeros for a variable that sat out. The other fitted
+        attributes of scikit-learn's PCA, such as ``explained_variance_ratio_``, are there too.
     result_ : PCAResult
         The labelled result. It holds neither the rows nor their scores.
 
